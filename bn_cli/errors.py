@@ -1,0 +1,28 @@
+"""The three ways in which a question can fail, each with its exit status."""
+
+
+class BnError(Exception):
+    """A failure whose message is meant for the user."""
+
+    exit_status: int
+
+
+class InputError(BnError):
+    """Bad usage or a bad file."""
+
+    exit_status = 2
+
+
+class ImpossibleEvidence(BnError):
+    """The evidence has a probability of exactly zero."""
+
+    exit_status = 3
+
+    def __init__(self, message: str = "the evidence is impossible: the model gives it probability zero") -> None:
+        super().__init__(message)
+
+
+class OutOfReach(BnError):
+    """There is no exact answer within the limits."""
+
+    exit_status = 4

@@ -1,0 +1,78 @@
+"""Finding what a user means by a name."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from bn_cli.errors import InputError
+
+_LISTED_IN_FULL = 8
+
+
+class Names:
+    """The position of each name. Letter case and blanks may differ where only one name fits."""
+
+    def __init__(self, names: Sequence[str], kind: str, owner: str = "") -> None:
+        self._names = names
+        self._kind = kind
+        self._owner = owner
+        self._exact = {name: position for position, name in enumerate(names)}
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self._names):
+            positions.setdefault(_folded(name), []).append(position)
+        return positions
+
+    def find(self, name: str) -> int | None:
+        if name in self._exact:
+            return self._exact[name]
+        if name.strip() in self._exact:
+            return self._exact[name.strip()]
+        fits = self._loose.get(_folded(name), [])
+        return fits[0] if len(fits) == 1 else None
+
+    def index(self, name: str) -> int:
+        position = self.find(name)
+        if position is None:
+            owner = f" of {self._owner}" if self._owner else ""
+            raise InputError(f"unknown {self._kind} {shorten(name)!r}{owner}; {self._advice(name)}")
+        return position
+
+    def _advice(self, name: str) -> str:
+        import difflib
+
+        if len(self._names) <= _LISTED_IN_FULL:
+            return f"the {self._kind}s are {', '.join(self._names)}" if self._names else "there are none"
+        near = difflib.get_close_matches(_folded(shorten(name)), self._loose, n=3, cutoff=0.5)
+        if near:
+            return f"did you mean {' or '.join(self._names[at] for key in near for at in self._loose[key])}?"
+        return f"the {self._kind}s are {listing(self._names)}"
+
+
+def _folded(name: str) -> str:
+    return "".join(name.split()).casefold()
+
+
+def shorten(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def listing(names: Sequence[str], most: int = _LISTED_IN_FULL) -> str:
+    """Names for a one-line message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def split_names(text: str) -> list[str]:
+    """Split at the commas that stand outside brackets: `a,grade(S1,C2)` is two names."""
+    names, depth, start = [], 0, 0
+    for position, character in enumerate(text):
+        if character in "([":
+            depth += 1
+        elif character in ")]":
+            depth = max(depth - 1, 0)
+        elif character == "," and depth == 0:
+            names.append(text[start:position])
+            start = position + 1
+    return [name.strip() for name in (*names, text[start:]) if name.strip()]

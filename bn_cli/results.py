@@ -1,0 +1,61 @@
+"""What the queries return, by name. The field names are those of the JSON output."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+Assignment: TypeAlias = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Stats:
+    """How an answer was found."""
+
+    width: int = 0  # the adjusted induced width of the order that ran, without the conditioned variables
+    conditioned: tuple[str, ...] = ()
+    backend: str = "numpy"
+    engine: str = "elimination"  # or lifted, mini-buckets, toulbar2
+    semantics: str | None = None  # of a relational model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """A logarithm of zero is minus infinity here, and null in JSON."""
+
+    exact: bool = True
+    stats: Stats
+    log10_lower: float | None = None  # guaranteed bounds, when an approximation was allowed
+    log10_upper: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probability(Result):
+    log10_pr: float
+    log10_z: float | None = None  # of a Markov logic network
+
+
+@dataclass(frozen=True)
+class JointEntry:
+    assignment: Assignment
+    probability: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Beliefs(Result):
+    marginals: dict[str, dict[str, float]]
+    log10_pr: float | None  # left out where it would take a second query
+    joint: tuple[JointEntry, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    assignment: Assignment
+    log10_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(Result):
+    assignment: Assignment
+    log10_value: float  # the weight of the assignment together with the evidence
+    log10_pr: float | None = None  # of the evidence alone, where it was within reach
+    top: tuple[Hypothesis, ...] | None = None

@@ -1,0 +1,1 @@
+"""The example models, installed as `bn_cli.networks`."""
