@@ -96,6 +96,10 @@ class Network:
                 raise InputError(f"{variable.name} is observed twice, as {earlier} and as {variable.states[state]}")
         return evidence
 
+    def unobserved(self, evidence: Evidence) -> Scope:
+        """Without the auxiliary variables."""
+        return tuple([at for at, variable in enumerate(self.variables) if not (at in evidence or variable.auxiliary)])
+
     def named(self, assignment: Evidence) -> dict[str, str]:
         """An assignment as a user sees it."""
         pairs = ((self.variables[index], state) for index, state in assignment.items())

@@ -1,0 +1,94 @@
+"""Tables with a header, as spreadsheets save them, read as a stream."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+
+from bn_cli.errors import InputError
+from bn_cli.formats.source import Location, name_of, open_text
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 20  # lines
+_LONGEST_LINE = 2**24
+_EXCEL_HINT = re.compile(r'"?sep=.\W*', re.IGNORECASE)
+
+
+class Sheet:
+    """Iterates over (line number, cells), a cell for each column. Cells keep their padding.
+
+    `is_column` recognises the names that a header may hold: that finds the header below a title, and the delimiter.
+    """
+
+    def __init__(self, location: Location, is_column: Callable[[str], bool]) -> None:
+        self.name = name_of(location)
+        lines = _lines(location)
+        self.header_line, header, self.delimiter, unread = self._find_header(lines, is_column)
+        self._reader = csv.reader(chain(unread, lines), delimiter=self.delimiter, strict=True)
+        self.header = [cell.strip() for cell in header]
+        while self.header and not self.header[-1]:
+            self.header.pop()
+
+    def error(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.name}:{line}: {cause}")
+
+    def _find_header(
+        self, lines: Iterator[str], is_column: Callable[[str], bool]
+    ) -> tuple[int, list[str], str, list[str]]:
+        """The first line with a known name, if what stands above it is too narrow to be a header; else the first."""
+        seen: list[str] = []
+        above: list[int] = []  # positions in `seen` of the lines with text
+        for line in islice(lines, _HEADER_WITHIN):
+            seen.append(line)
+            if not line.strip(_DELIMITERS + " \n") or _EXCEL_HINT.fullmatch(line):
+                continue
+            known, width, delimiter = self._best_split(line, len(seen), is_column)
+            titles = [len([cell for cell in self._split(seen[at], at + 1, delimiter) if cell.strip()]) for at in above]
+            set_apart = bool(above) and above[-1] < len(seen) - 2 and max(titles) == 1
+            if known and (set_apart or all(cells < width for cells in titles)):
+                return len(seen), self._split(line, len(seen), delimiter), delimiter, []
+            above.append(len(seen) - 1)
+        if not above:
+            raise self.error(1, "the file has no header")
+        first = above[0]
+        delimiter = self._best_split(seen[first], first + 1, is_column)[2]
+        return first + 1, self._split(seen[first], first + 1, delimiter), delimiter, seen[first + 1 :]
+
+    def _best_split(self, line: str, number: int, is_column: Callable[[str], bool]) -> tuple[int, int, str]:
+        splits = [(self._split(line, number, delimiter), delimiter) for delimiter in _DELIMITERS]
+        scores = [(sum([is_column(cell.strip()) for cell in cells]), len(cells), by) for cells, by in splits]
+        return max(scores, key=lambda score: score[:2])
+
+    def _split(self, line: str, number: int, delimiter: str) -> list[str]:
+        try:
+            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error as error:
+            raise self.error(number, str(error)) from None
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        """An empty line is no row; but with one column, that is how an empty cell between two others is saved."""
+        width, empty_lines = len(self.header), []
+        try:
+            for cells in self._reader:
+                line = self.header_line + self._reader.line_num
+                if len(cells) <= 1 and not "".join(cells).strip():
+                    empty_lines += [line] * (width == 1)
+                    continue
+                if len(cells) != width:
+                    if any(cell.strip() for cell in cells[width:]):
+                        raise self.error(line, f"the row has {len(cells)} cells, and the header {width}")
+                    cells = cells[:width] + [""] * (width - len(cells))
+                if empty_lines:
+                    yield from ((empty, [""]) for empty in empty_lines)
+                    empty_lines = []
+                yield line, cells
+        except csv.Error as error:
+            raise self.error(self.header_line + self._reader.line_num, f"not valid CSV: {error}") from None
+
+
+def _lines(location: Location) -> Iterator[str]:
+    with open_text(location) as file:
+        while line := file.readline(_LONGEST_LINE):
+            if len(line) == _LONGEST_LINE:
+                raise InputError(f"{name_of(location)}: a line is longer than the limit of {_LONGEST_LINE >> 20} MiB")
+            yield line
