@@ -59,3 +59,34 @@ class Explanation(Result):
     log10_value: float  # the weight of the assignment together with the evidence
     log10_pr: float | None = None  # of the evidence alone, where it was within reach
     top: tuple[Hypothesis, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """An order for the whole moral graph, and the cost of a query along it."""
+
+    order: tuple[str, ...]
+    induced_width: int
+    adjusted_induced_width: int
+    log2_work: float  # multiplications
+    peak_bytes: int  # of the tables that elimination makes
+    seconds: float  # an estimate
+
+
+@dataclass(frozen=True)
+class Bucket:
+    variable: str
+    maximised: bool
+    tables: tuple[str, ...]
+    message: str
+    log10_entries: tuple[float, ...]  # of a small message, its last variable fastest
+    receiver: str | None  # the bucket that the message goes to; None for the answer
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The elimination of one connected part of a network."""
+
+    buckets: tuple[Bucket, ...]
+    barren: tuple[str, ...]
+    conditioned: tuple[str, ...]

@@ -1,0 +1,1 @@
+"""Elimination orders. This package sees scopes and sizes, never numbers."""

@@ -1,0 +1,42 @@
+"""How much memory a query may still take."""
+
+from contextlib import suppress
+from pathlib import Path
+
+_DEFAULT_SHARE = 0.8
+_RESERVE = 24 * 2**20  # the kernels' scratch space, BLAS, and the modules that print the answer
+ALWAYS_AVAILABLE = 16 * 2**20  # below this, asking the system costs more than the query
+
+
+def room(limit: int | None) -> int:
+    """The bytes left for tables, when the whole process may hold `limit`."""
+    import psutil
+
+    usage = psutil.Process().memory_info()
+    available = min([psutil.virtual_memory().available, *_control_group_room(), *_address_space_room(usage.vms)])
+    wanted = int(_DEFAULT_SHARE * available) if limit is None else min(limit - usage.rss, available)
+    return int(wanted) - _RESERVE
+
+
+def _address_space_room(mapped: int) -> list[int]:
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return [] if limit == resource.RLIM_INFINITY else [limit - mapped - 2**28]  # threads map more than they touch
+
+
+def _control_group_room(root: Path = Path("/")) -> list[int]:
+    """What each Linux control group around this process has left, in either version of the interface."""
+    rooms = []
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers not in ("", "memory"):
+                continue
+            limit, used = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+            for ancestor in (Path(group), *Path(group).parents):
+                folder = root / "sys/fs/cgroup" / controllers / ancestor.relative_to("/")
+                with suppress(OSError, ValueError, KeyError):  # no such file, or the limit is "max"
+                    statistics = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                    rooms.append(int((folder / limit).read_text()) - int(statistics[used]))
+    return rooms

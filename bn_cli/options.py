@@ -1,0 +1,49 @@
+"""How a query may run: its order, conditioning, limits and machinery."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from bn_cli.errors import OutOfReach
+from bn_cli.units import duration
+
+if TYPE_CHECKING:
+    from bn_cli.results import Trace
+
+
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class OutOfTime(OutOfReach):
+    def __init__(self, limit: float) -> None:
+        super().__init__(f"no exact answer within the time limit of {duration(limit)}; raise --time-limit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    order: tuple[str, ...] | None = None  # first eliminated first
+    heuristic: str | None = None  # one named heuristic, in place of the search
+    condition: tuple[str, ...] = ()
+    max_width: int | None = None
+    memory: int | None = None  # bytes for the whole process; by default, most of what is available
+    time_limit: float = 3600.0
+    approximate: bool = False
+    backend: str | None = None  # native where it is installed, else numpy
+    threads: int = field(default_factory=_processors)
+    cluster: str | None = None
+    trace: "Callable[[Trace], None] | None" = None
+    progress: Callable[[str, float | None], None] | None = None  # an activity, and the share of it that is done
+    started: float = field(default_factory=time.monotonic)
+
+    def seconds_left(self) -> float:
+        return self.started + self.time_limit - time.monotonic()
+
+    def report(self, activity: str, done: float | None = None) -> None:
+        """Long work calls this often: it shows progress, and stops the work at the time limit."""
+        if self.seconds_left() <= 0:
+            raise OutOfTime(self.time_limit)
+        if self.progress:
+            self.progress(activity, done)

@@ -1,0 +1,25 @@
+"""The one estimate of run time, which serves ordering, re-solving and conditioning.
+
+The constants are those of the native kernel on two cores. Only their ratios steer a choice.
+"""
+
+from typing import TypeVar
+
+from bn_cli.model import Array
+
+Amount = TypeVar("Amount", float, Array)
+
+PER_STEP = 10e-6
+_PER_MULTIPLICATION = 0.03e-9
+_PER_READ = 0.35e-9
+_PER_WRITE = 0.5e-9
+_PER_FRESH_ENTRY = 1.0e-9  # the system clears each new page
+BACKWARD_FACTOR = 3  # for marginals, each step has two more that run backwards
+
+LARGEST = 2.0**300  # sizes stop here, so that the sums and squares of hopeless ones stay finite
+
+
+def arithmetic_seconds(multiplications: Amount, read: Amount, written: Amount, kept: bool) -> Amount:
+    """A `kept` result cannot reuse the memory of an earlier one."""
+    per_write = _PER_WRITE + _PER_FRESH_ENTRY * kept
+    return multiplications * _PER_MULTIPLICATION + read * _PER_READ + written * per_write

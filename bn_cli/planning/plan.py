@@ -1,0 +1,69 @@
+"""The plan: steps that know their work and their memory before any arithmetic."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from math import prod
+
+from bn_cli.planning import cost
+from bn_cli.planning.steps import Program, Step
+from bn_cli.planning.storage import Storage
+from bn_cli.planning.task import Task
+from bn_cli.planning.tree import Tree, entries
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    tree: Tree
+    batched: int = 0  # how many of the innermost conditioned variables have their slices run side by side
+
+    @property
+    def task(self) -> Task:
+        return self.tree.task
+
+    @cached_property
+    def program(self) -> Program:
+        return Program(self.tree, self.task.loops[: len(self.task.loops) - self.batched])
+
+    @cached_property
+    def storage(self) -> Storage:
+        return Storage(self.program)
+
+    @cached_property
+    def width(self) -> int:
+        return self.task.width(self.tree.order)
+
+    def _steps(self) -> Iterator[tuple[Step, float]]:
+        """Each step, and how often it runs."""
+        for stage, repeats in zip(self.program.stages, self.tree.slices, strict=False):
+            for step in (*stage.before, *stage.after):
+                yield step, repeats
+
+    def _multiplications(self, step: Step) -> float:
+        return entries({*self.program.scopes[step.left], *self.program.scopes[step.right]}, self.task.sizes)
+
+    @cached_property
+    def work(self) -> float:
+        """The multiplications of all slices."""
+        return sum([repeats * self._multiplications(step) for step, repeats in self._steps()])
+
+    @cached_property
+    def elapsed_seconds(self) -> list[float]:
+        """The time before each step and after the last, where there are no loops."""
+        return list(accumulate([self._step_seconds(step) for step, _ in self._steps()], initial=0.0))
+
+    def _step_seconds(self, step: Step) -> float:
+        read = sum([entries(self.program.scopes[slot], self.task.sizes) for slot in (step.left, step.right)])
+        written = float(min(prod(step.shape), cost.LARGEST))
+        return cost.PER_STEP + cost.arithmetic_seconds(self._multiplications(step), read, written, kept=False)
+
+    @cached_property
+    def overhead_seconds(self) -> float:
+        """The part of the run time that does not depend on the size of the tables."""
+        stages = zip(self.program.stages, self.tree.slices, strict=False)
+        return cost.PER_STEP * sum([repeats * (len(stage.before) + len(stage.after)) for stage, repeats in stages])
+
+    @property
+    def seconds(self) -> float:
+        return self.tree.seconds + self.overhead_seconds

@@ -1,0 +1,84 @@
+"""Where each table of a program lies, and for how long."""
+
+from collections import defaultdict
+from math import prod
+
+from bn_cli.planning.steps import Program, Step
+
+_SMALL = 2**12  # entries; a smaller table is left to NumPy's allocator
+_OBJECT = 48  # the entries that would fit in the Python objects around a table
+_STAGGER = 24  # entries between large tables, so that they do not compete for the same cache sets
+
+
+class Storage:
+    """Large tables get fixed places in one arena, so that pages are reused and the peak is known in advance."""
+
+    def __init__(self, program: Program) -> None:
+        self.offsets: dict[int, int] = {}
+        self.frees: dict[int, list[int]] = defaultdict(list)  # the slots that die with each step's output
+        self.arena_entries = 0
+
+        self._holes: list[tuple[int, int]] = []  # start and end, in order
+        small = most_small = 0
+        sizes, events = _lifetimes(program, self.frees)
+        for _, dies, slot in events:
+            if sizes[slot] < _SMALL:
+                small += (sizes[slot] + _OBJECT) * (-1 if dies else 1)
+                most_small = max(most_small, small)
+                continue
+            length = -(-sizes[slot] // 8) * 8 + _STAGGER
+            if dies:
+                self._release(self.offsets[slot], self.offsets[slot] + length)
+            else:
+                self.offsets[slot] = self._claim(length)
+        self.peak_bytes = 8 * (self.arena_entries + most_small)
+
+    def _claim(self, length: int) -> int:
+        fits = [(end - start, at) for at, (start, end) in enumerate(self._holes) if end - start >= length]
+        if fits:
+            at = min(fits)[1]
+            start, end = self._holes[at]
+            self._holes[at : at + 1] = [(start + length, end)] if end - start > length else []
+            return start
+        at_end = self._holes and self._holes[-1][1] == self.arena_entries
+        start = self._holes.pop()[0] if at_end else self.arena_entries
+        self.arena_entries = start + length
+        return start
+
+    def _release(self, start: int, end: int) -> None:
+        touching = [hole for hole in self._holes if hole[1] == start or hole[0] == end]
+        merged = min([start, *[hole[0] for hole in touching]]), max([end, *[hole[1] for hole in touching]])
+        self._holes = sorted([merged, *[hole for hole in self._holes if hole not in touching]])
+
+
+def _lifetimes(program: Program, frees: dict[int, list[int]]) -> tuple[dict[int, int], list[tuple[int, bool, int]]]:
+    """The size of each slot, and the births and deaths in order. Fills `frees`."""
+    stages, levels = program.stages, program.levels
+    timeline: list[Step] = []
+    loop_starts, loop_ends = [0] * len(stages), [0] * len(stages)
+    for level, stage in enumerate(stages):
+        loop_starts[level] = len(timeline)
+        timeline += stage.before
+    for level, stage in reversed(list(enumerate(stages))):
+        timeline += stage.after
+        loop_ends[level] = len(timeline) - 1
+
+    sizes: dict[int, int] = {}
+    born: dict[int, int] = {}
+    dies: dict[int, int] = {}
+    for time, step in enumerate(timeline):
+        level = levels[step.output]
+        sizes[step.output], born[step.output] = prod(step.shape), time
+        if step.adds_to is not None:
+            sizes[step.adds_to], born[step.adds_to] = sizes[step.output], loop_starts[levels[step.adds_to] + 1]
+            dies[step.output] = time
+        for slot in (step.left, step.right):
+            if slot in born:  # a table that an inner loop reads must outlive that whole loop
+                dies[slot] = time if levels[slot] == level else max(time, loop_ends[levels[slot] + 1])
+    read_later = {program.root, *[slot for step in program.choices for slot in (step.left, step.right)]}
+    dies = {slot: time for slot, time in dies.items() if slot not in read_later}
+    for slot, time in dies.items():
+        if levels[timeline[time].output] == levels[slot]:
+            frees[timeline[time].output].append(slot)
+    events = [(time, False, slot) for slot, time in born.items()] + [(time, True, slot) for slot, time in dies.items()]
+    return sizes, sorted(events)

@@ -1,0 +1,40 @@
+"""Sizes and durations, as people write them."""
+
+import math
+import re
+
+from bn_cli.errors import InputError
+
+_NUMBER = r"\s*([0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)\s*"
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_YEAR = 365.25 * 86400
+
+
+def parse_size(text: str) -> int:
+    """Bytes, from `4G` or `500 MB`; the units are powers of 1024."""
+    match = re.fullmatch(_NUMBER + r"([kmgt]?)(?:i?b)?\s*", text.lower())
+    if not match or not float(match[1]):
+        raise InputError(f"{text!r} is not a size such as 500M or 4G")
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `5m` or `2h`."""
+    match = re.fullmatch(_NUMBER + r"(s|m|min|h|d|)\s*", text.lower())
+    if not match or not float(match[1]):
+        raise InputError(f"{text!r} is not a time such as 90, 5m or 2h")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def size(count: float) -> str:
+    for power, unit in enumerate(("B", "KiB", "MiB", "GiB", "TiB", "PiB")):
+        if count < 999.5 * 1024**power:
+            return f"{count / 1024**power:.3g} {unit}"
+    return f"2^{math.log2(count):.0f} B"
+
+
+def duration(seconds: float) -> str:
+    for unit, length, below in (("ms", 1e-3, 1), ("s", 1, 120), ("min", 60, 7200), ("h", 3600, 2 * 86400)):
+        if seconds < below:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds / 86400:.3g} days" if seconds < 2 * _YEAR else f"{seconds / _YEAR:.2g} years"
