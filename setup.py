@@ -6,16 +6,24 @@ import nanobind
 from setuptools import Extension, find_packages, setup
 
 NATIVE = Path("bn_cli/backends/native")
-NANOBIND = Path(nanobind.source_dir())
+NANOBIND = Path(nanobind.source_dir()).parent
 DATA = {"bn_cli.grammars": "grammars", "bn_cli.networks": "networks"}
 
 kernel = Extension(
     "bn_cli.backends._kernel",
     sources=[str(NATIVE / "module.cpp")],
     depends=[str(header) for header in NATIVE.glob("*.hpp")],
-    include_dirs=[nanobind.include_dir(), str(NANOBIND), str(NANOBIND.parent / "ext/robin_map/include")],
+    include_dirs=[nanobind.include_dir(), str(NANOBIND), str(NANOBIND / "ext/robin_map/include")],
     define_macros=[("NB_COMPACT_ASSERTIONS", None)],
-    extra_compile_args=["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing", "-Wno-psabi"],
+    extra_compile_args=[
+        "-std=c++17",
+        "-O3",
+        "-g0",
+        "-fvisibility=hidden",
+        "-fno-strict-aliasing",
+        "-ffp-contract=fast",
+        "-Wno-psabi",
+    ],
     extra_link_args=["-pthread"],
     language="c++",
     optional=True,  # without a compiler the install goes on, and the NumPy back end runs

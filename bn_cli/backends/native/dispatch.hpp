@@ -1,0 +1,52 @@
+// The inner loops, compiled for each instruction set and chosen at run time.
+// A target attribute on the caller is not enough: GCC splits vector comparisons up before it inlines them.
+#pragma once
+
+#include <cstring>
+#include <memory>
+
+#include "job.hpp"
+
+#define BN_INLINE inline __attribute__((always_inline))
+#define BN_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#ifdef __clang__
+#define BN_BEGIN_TARGET(set) BN_PRAGMA(clang attribute push(__attribute__((target(set))), apply_to = function))
+#define BN_END_TARGET BN_PRAGMA(clang attribute pop)
+#else
+#define BN_BEGIN_TARGET(set) BN_PRAGMA(GCC push_options) BN_PRAGMA(GCC target(set))
+#define BN_END_TARGET BN_PRAGMA(GCC pop_options)
+#endif
+
+namespace bn {
+
+namespace baseline {
+constexpr int kWidth = 2;
+#include "tile.hpp"
+}  // namespace baseline
+
+#ifdef __x86_64__
+BN_BEGIN_TARGET("avx2,fma")
+namespace avx2 {
+constexpr int kWidth = 4;
+#include "tile.hpp"
+}  // namespace avx2
+BN_END_TARGET
+
+BN_BEGIN_TARGET("avx512f,avx512dq,avx512vl,fma")
+namespace avx512 {
+constexpr int kWidth = 8;
+#include "tile.hpp"
+}  // namespace avx512
+BN_END_TARGET
+#endif
+
+// The widest that the processor has, up to `width` doubles.
+inline auto worker_for([[maybe_unused]] int width) {
+#ifdef __x86_64__
+    if (width >= 8 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) return avx512::work;
+    if (width >= 4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return avx2::work;
+#endif
+    return baseline::work;
+}
+
+}  // namespace bn

@@ -1,0 +1,43 @@
+// Vectors of kWidth doubles, through the vector extensions of GCC and Clang. Included once per instruction set.
+
+constexpr double factorial(int n) { return n ? n * factorial(n - 1) : 1; }
+constexpr double kLn2 = 0.6931471805599453;
+constexpr double kRounder = 0x1.8p52;  // adding it leaves the nearest integer in the low bits
+constexpr Index kRootHalfBits = 0x3fe6a09e667f3bcd;
+constexpr Index kMantissa = (Index{1} << 52) - 1;
+
+typedef double Vector __attribute__((vector_size(8 * kWidth)));
+typedef Index Bits __attribute__((vector_size(8 * kWidth)));
+
+BN_INLINE Vector all(double x) { return x - Vector{}; }
+BN_INLINE Vector max(Vector x, Vector y) { return x > y ? x : y; }
+BN_INLINE Vector min(Vector x, Vector y) { return x < y ? x : y; }
+BN_INLINE void store(double* to, Vector x) { std::memcpy(to, &x, sizeof x); }
+BN_INLINE Vector load(const double* from) {
+    Vector x;
+    std::memcpy(&x, from, sizeof x);
+    return x;
+}
+
+// For x <= 0. Below -1000 it gives 2^-1000, which vanishes in a sum whose largest term is 1.
+BN_INLINE Vector exp2(Vector x) {
+    x = max(x, all(-1000));
+    const Vector rounded = x + kRounder;
+    const Vector y = (x - (rounded - kRounder)) * kLn2;
+    Vector series = all(1 / factorial(12));
+#pragma GCC unroll 12
+    for (int n = 11; n >= 0; --n) series = series * y + 1 / factorial(n);
+    return series * (Vector)((((Bits)rounded + 1023) & 0x7ff) << 52);
+}
+
+// For zero and the normal positive numbers: log m = 2 artanh((m - 1) / (m + 1)), with m near 1.
+BN_INLINE Vector log2(Vector x) {
+    const Bits shifted = (Bits)x - kRootHalfBits;
+    const Vector m = (Vector)((shifted & kMantissa) + kRootHalfBits);
+    const Vector exponent = (Vector)((shifted >> 52) + (Bits)all(kRounder)) - kRounder;
+    const Vector z = (m - 1) / (m + 1), square = z * z;
+    Vector series = all(1.0 / 21);
+#pragma GCC unroll 10
+    for (int n = 19; n >= 1; n -= 2) series = series * square + 1.0 / n;
+    return x > 0 ? exponent + series * z * (2 / kLn2) : all(-kInfinity);
+}
