@@ -1,3 +1,32 @@
 """Exact probabilistic inference on belief networks and relational models."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from bn_cli.errors import BnError, ImpossibleEvidence, InputError, OutOfReach
+
+if TYPE_CHECKING:
+    from bn_cli.api import bel, load, map, mpe, order, pr
+    from bn_cli.options import Options
+
 __version__ = "0.1.0"
+__all__ = [
+    "BnError",
+    "ImpossibleEvidence",
+    "InputError",
+    "Options",
+    "OutOfReach",
+    "bel",
+    "load",
+    "map",
+    "mpe",
+    "order",
+    "pr",
+]
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that the command can set NumPy up before it is imported.
+    if name in __all__:
+        return getattr(import_module("bn_cli.api"), name)
+    raise AttributeError(f"module 'bn_cli' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The queries: small functions from a network and evidence to a result."""

@@ -1,0 +1,5 @@
+"""`python -m bn_cli`."""
+
+from bn_cli.cli.main import run
+
+run()

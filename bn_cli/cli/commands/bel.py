@@ -1,0 +1,27 @@
+from typing import Any
+
+import click
+
+from bn_cli.cli import parameters
+from bn_cli.cli.answering import answer
+from bn_cli.cli.request import Request
+from bn_cli.errors import InputError
+
+
+@click.command("bel")
+@parameters.model
+@parameters.query("A variable to ask about (default: every unobserved one)")
+@click.option("--joint", is_flag=True, help="The joint posterior of the asked variables.")
+@parameters.inference
+def command(**arguments: Any) -> None:
+    """The posterior of each variable.
+
+    \b
+      bn bel example:seasons -e slippery=yes
+      bn bel example:seasons -q rain -q sprinkler --joint -e wet=yes
+      bn bel alarm.bif -q HYPOVOLEMIA --cases patients.csv --keep id -o answers.csv
+    """
+    request = Request(arguments)
+    if request.format == "uai" and (arguments["query"] or arguments["joint"]):
+        raise InputError("--format uai lists the marginal of every variable; leave out -q and --joint")
+    answer("bel", request)

@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from bn_cli.cli import parameters
+from bn_cli.cli.answering import answer
+from bn_cli.cli.request import Request
+
+
+@click.command("map")
+@parameters.model
+@parameters.query("A variable to assign")
+@parameters.query_file
+@parameters.top
+@parameters.inference
+def command(**arguments: Any) -> None:
+    """The most probable state of some variables, the rest summed out.
+
+    \b
+      bn map example:seasons -q rain -q sprinkler -e slippery=yes
+      bn map model.uai --evidence-file model.uai.evid --query-file model.uai.query
+    """
+    if not (arguments["query"] or arguments["query_file"]):
+        raise click.UsageError("name the variables with -q or --query-file; bn mpe assigns them all")
+    answer("map", Request(arguments))

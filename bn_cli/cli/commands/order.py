@@ -1,0 +1,72 @@
+from dataclasses import asdict
+from typing import IO, Any
+
+import click
+
+from bn_cli import api, units
+from bn_cli.cli import parameters
+from bn_cli.cli.output import destination
+from bn_cli.cli.progress import watched
+from bn_cli.cli.request import Request
+from bn_cli.cli.writers.csv import write_rows
+from bn_cli.cli.writers.json import write_object
+from bn_cli.errors import InputError
+from bn_cli.formats.orders import VERSION
+from bn_cli.results import Ordering
+
+
+@click.command("order")
+@parameters.model
+@parameters.query("A variable that goes last, as for map")
+@parameters.query_file
+@parameters.observations
+@parameters.ordering
+@click.option(
+    "--search", metavar="TIME", callback=parameters.parsed_by(units.parse_duration), help="Search for this long."
+)
+@click.option("--save", type=click.Path(dir_okay=False), help="Also save the order here, for --order-file.")
+@parameters.time_limit
+@parameters.output("table", "json", "csv")
+def command(**arguments: Any) -> None:
+    """An elimination order, its widths and its cost.
+
+    It covers the whole network, with nothing pruned. The cost is that of bel, or of map with -q.
+
+    \b
+      bn order example:seasons -e sprinkler=on
+      bn order model.uai --search 60 --save model.order
+      bn bel model.uai --order-file model.order
+    """
+    request = Request(arguments)
+    if arguments["search"] and (request.options.order is not None or request.options.heuristic):
+        raise InputError("--search looks for an order; leave out --order, --order-file and --heuristic")
+    if arguments["search"] and arguments["search"] >= request.options.time_limit:
+        raise InputError("--search must be shorter than --time-limit, which is 1h by default")
+    with destination(request.output) as out, destination(arguments["save"]) as saved:
+        with watched(request.options) as options:
+            found = api.order(
+                request.model, request.query, request.evidence, search_seconds=arguments["search"], options=options
+            )
+        fields = {"version": VERSION, **asdict(found)}
+        if arguments["save"]:
+            write_object(saved, fields)
+        if request.format == "json":
+            write_object(out, fields)
+        elif request.format == "csv":
+            write_rows(out, [("position", "variable"), *enumerate(found.order, 1)])
+        else:
+            _show(out, found)
+
+
+def _show(out: IO[str], found: Ordering) -> None:
+    from bn_cli.cli.writers.terminal import Page
+
+    Page(out).facts(
+        {
+            "Order": ", ".join(found.order),
+            "Induced width": str(found.induced_width),
+            "Adjusted induced width": str(found.adjusted_induced_width),
+            "Work": f"2^{found.log2_work:.1f} multiplications, about {units.duration(found.seconds)}",
+            "Peak memory": units.size(found.peak_bytes),
+        }
+    )

@@ -1,0 +1,93 @@
+"""The `bn` command: its subcommands, and the one place where errors are printed."""
+
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+from types import FrameType
+
+import click
+
+from bn_cli import __version__
+from bn_cli.cli.messages import say
+from bn_cli.errors import BnError, OutOfReach
+
+COMMANDS = ("bel", "mpe", "map", "pr", "order")
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs: start-up is most of a small query."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"bn_cli.cli.commands.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except BnError as error:
+            say("error", str(error))
+            ctx.exit(error.exit_status)
+        except MemoryError:
+            say("error", "the system ran out of memory; set --memory to what is free")
+            ctx.exit(OutOfReach.exit_status)
+        except BrokenPipeError:
+            ctx.exit(128 + signal.SIGPIPE)
+        except OSError as error:
+            say("error", f"{error.filename or 'the output'}: {error.strerror}")
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+
+
+def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        from bn_cli.backends.backend import INSTALLED
+
+        click.echo(f"bn {__version__} ({INSTALLED[0]} back end)")
+        ctx.exit()
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option("--version", is_flag=True, is_eager=True, expose_value=False, callback=_show_version,
+              help="Show the version and the back end.")  # fmt: skip
+def bn() -> None:
+    """Exact inference on belief networks and relational models.
+
+    \b
+      bn bel example:seasons -e slippery=yes
+      bn mpe network.bif -e xray=yes --top 3
+      bn pr model.uai --evidence-file model.uai.evid --format json
+
+    MODEL is a file, compressed with gzip or not; - for standard input; or example:NAME.
+    """
+
+
+def _terminate(number: int, _: FrameType | None) -> None:
+    raise SystemExit(128 + number)  # unwinds, so that partial files and child processes go too
+
+
+def run() -> None:
+    """The process: it has no use for BLAS's own threads, frequent collections or an orderly teardown."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(1_000_000, 100, 100)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _terminate)
+    status = 0
+    try:
+        bn(prog_name="bn")
+    except SystemExit as stop:
+        status = int(stop.code or 0)
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)

@@ -1,0 +1,44 @@
+"""Where an answer goes."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from bn_cli.errors import InputError
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[Path]:
+    """A path to write to, whose file takes the place of `path` once it is whole. Failure leaves `path` as it was."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe
+        yield Path(path)
+        return
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{os.urandom(4).hex()}.{target.name[-100:]}")
+    try:
+        partial.touch(mode=0o666, exist_ok=False)
+        with suppress(FileNotFoundError):
+            partial.chmod(target.stat().st_mode)
+        yield partial
+        partial.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def destination(path: str | None) -> Iterator[IO[str]]:
+    """Standard output, or a file that appears whole or not at all; compressed if its name ends in .gz."""
+    if path is None or path == "-":
+        yield sys.stdout
+        return
+    import gzip
+
+    opener = gzip.open if path.lower().endswith(".gz") else open
+    with replacing(path) as partial, opener(partial, "wt", encoding="utf-8", newline="") as file:
+        yield file

@@ -1,0 +1,114 @@
+"""The arguments and options that commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import click
+
+from bn_cli import units
+from bn_cli.errors import InputError
+from bn_cli.names import Names
+from bn_cli.ordering.greedy import HEURISTICS
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Decorator: TypeAlias = Callable[[Function], Function]
+
+_EXAMPLE = "example:"
+
+
+def together(*decorators: Decorator[Any]) -> Decorator[Any]:
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def parsed_by(parse: Callable[[str], object]) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    def callback(_: click.Context, __: click.Parameter, text: str | None) -> object:
+        try:
+            return None if text is None else parse(text)
+        except InputError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def _model_path(text: str) -> str:
+    if not text.startswith(_EXAMPLE):
+        return text
+    from importlib.resources import files
+
+    paths = sorted(path for path in Path(str(files("bn_cli.networks"))).glob("[!_]*") if path.is_file())
+    stems = [path.name.partition(".")[0] for path in paths]
+    return str(paths[Names(stems, "example").index(text.removeprefix(_EXAMPLE).partition(".")[0])])
+
+
+model = click.argument("model", type=click.Path(allow_dash=True, readable=False), callback=parsed_by(_model_path))
+
+
+def query(description: str) -> Decorator[Any]:
+    return click.option("-q", "--query", metavar="VAR", multiple=True, help=f"{description}; repeatable.")
+
+
+query_file = click.option("--query-file", type=click.Path(), help="A UAI .query file.")
+top = click.option("--top", type=click.IntRange(min=1), metavar="K", help="List the K best.")
+
+observations = together(
+    click.option("-e", "--evidence", metavar="VAR=STATE", multiple=True, help="An observation; repeatable."),
+    click.option("--evidence-file", type=click.Path(), help="A UAI .evid file, or a JSON object of variable: state."),
+)
+likelihood = click.option(
+    "--likelihood", metavar="VAR=W1,W2,...", multiple=True, help="Soft evidence, a weight for each state; repeatable."
+)
+
+
+def output(*formats: str) -> Decorator[Any]:
+    return together(
+        click.option(
+            "--format",
+            "format_name",
+            type=click.Choice(formats, case_sensitive=False),
+            help=f"Default: {formats[0]}, or what the extension of -o says.",
+        ),
+        click.option("-o", "--output", type=click.Path(dir_okay=False), help="Write here, whole or not at all."),
+    )
+
+
+ordering = together(
+    click.option("--order", metavar="A,B,C", help="Eliminate in this order, A first."),
+    click.option("--order-file", type=click.Path(), help="A name on each line, or the JSON of bn order."),
+    click.option("--heuristic", type=click.Choice(list(HEURISTICS)), help="One heuristic, in place of the search."),
+)
+memory = click.option(
+    "--memory",
+    metavar="SIZE",
+    callback=parsed_by(units.parse_size),
+    help="The most that the process may hold, such as 4G. Default: most of what is free.",
+)
+time_limit = click.option(
+    "--time-limit", metavar="TIME", callback=parsed_by(units.parse_duration), help="Such as 90, 5m or 2h. Default: 1h."
+)
+machinery = together(
+    click.option("--backend", type=click.Choice(["native", "numpy"]), help="Default: native, where it is installed."),
+    click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: one for each processor."),
+)
+running = together(
+    ordering,
+    click.option("--condition", metavar="VAR", multiple=True, help="Enumerate this variable; repeatable."),
+    click.option(
+        "--max-width",
+        type=click.IntRange(min=0),
+        metavar="W",
+        help="Enumerate enough variables to keep the width at W.",
+    ),
+    memory,
+    time_limit,
+    machinery,
+    click.option("--trace", is_flag=True, help="Show each bucket: what it holds, what it sends, and where."),
+)
+
+# What bel, mpe, map and pr all take.
+inference = together(observations, likelihood, output("table", "json", "csv", "uai"), running)

@@ -1,0 +1,70 @@
+"""A sign of life on long runs, and the clock that ends them."""
+
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from bn_cli.options import Options, OutOfTime
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 1.0
+_GRACE_SECONDS = 1.0
+
+
+class Bar:
+    """Appears on a terminal once the work has taken a while, and leaves nothing behind."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
+        self._progress: Progress | None = None
+        self._showing: tuple[str, bool] | None = None
+
+    def show(self, activity: str, done: float | None) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + 0.1
+        progress = self._progress or self._start()
+        if self._showing != (activity, done is None):
+            self._showing = activity, done is None
+            for task in progress.task_ids:
+                progress.remove_task(task)
+            progress.add_task(activity, total=None if done is None else 1)
+        progress.update(progress.task_ids[0], completed=done)
+
+    def _start(self) -> "Progress":
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        self._progress = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+        self._progress.start()
+        return self._progress
+
+    def clear(self) -> None:
+        if self._progress:
+            self._progress.stop()
+        self._progress = self._showing = None
+
+
+@contextmanager
+def watched(options: Options, bar: bool = True) -> Iterator[Options]:
+    """Shows progress, and holds the time limit also in work that never looks at the clock, such as reading."""
+
+    def ring(*_: object) -> None:
+        raise OutOfTime(options.time_limit)
+
+    display = Bar()
+    previous = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, min(max(options.seconds_left(), 0) + _GRACE_SECONDS, 1e8))
+    try:
+        yield replace(options, progress=display.show) if bar and sys.stderr.isatty() else options
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+        display.clear()

@@ -1,0 +1,109 @@
+"""A command's arguments, read and checked once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+from bn_cli import api
+from bn_cli.cli.messages import note_all
+from bn_cli.errors import InputError
+from bn_cli.formats.evidence import Observations, read_samples
+from bn_cli.formats.numbers import parse_numbers
+from bn_cli.formats.registry import extension
+from bn_cli.formats.source import Source
+from bn_cli.model import Network
+from bn_cli.names import split_names
+from bn_cli.options import Options
+
+_FORMAT_OF_EXTENSION = {".json": "json", ".jsonl": "json", ".csv": "csv"}
+_READ_FROM_FILES = ("model", "evidence_file", "query_file", "order_file", "cases")
+
+
+def output_format(format_name: str | None, output: str | None) -> str:
+    return format_name or _FORMAT_OF_EXTENSION.get(extension(output or ""), "table")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`arguments` are click's, by the names in `parameters`. Files are read when they are first needed."""
+
+    arguments: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if [self.arguments.get(name) for name in _READ_FROM_FILES].count("-") > 1:
+            raise InputError("only one file can come from standard input")
+        if sum([self.arguments.get(name) is not None for name in ("order", "order_file", "heuristic")]) > 1:
+            raise InputError("give only one of --order, --order-file and --heuristic")
+
+    @property
+    def output(self) -> str | None:
+        return self.arguments.get("output")
+
+    @property
+    def format(self) -> str:
+        return output_format(self.arguments.get("format_name"), self.output)
+
+    @cached_property
+    def options(self) -> Options:
+        given = {field.name: self.arguments.get(field.name) for field in fields(Options)}
+        if given["order"] is not None:
+            given["order"] = tuple(split_names(given["order"]))
+        if self.arguments.get("order_file"):
+            from bn_cli.formats.orders import read_order
+
+            given["order"] = read_order(Source.read(self.arguments["order_file"]))
+        if given.pop("trace"):
+            from bn_cli.cli.writers.trace import show_trace
+
+            given["trace"] = show_trace
+        return Options(**{name: value for name, value in given.items() if value is not None})
+
+    @cached_property
+    def model(self) -> api.Model:
+        model = api.load(self.arguments["model"])
+        note_all(model.notes)
+        return model
+
+    def network(self, purpose: str) -> Network:
+        """The model, for a `purpose` that needs its variables to have positions."""
+        return self.model
+
+    @cached_property
+    def query(self) -> Sequence[str]:
+        names = list(self.arguments.get("query", ()))
+        if self.arguments.get("query_file"):
+            from bn_cli.formats.uai import read_query
+
+            network = self.network("--query-file")
+            names += [network.variables[v].name for v in read_query(Source.read(self.arguments["query_file"]), network)]
+        return names
+
+    @cached_property
+    def samples(self) -> list[Observations]:
+        """Those of the evidence file, each with the observations of -e."""
+        typed = [self._split(text, "-e", "VAR=STATE") for text in self.arguments.get("evidence", ())]
+        if not self.arguments.get("evidence_file"):
+            return [typed]
+        source = Source.read(self.arguments["evidence_file"])
+        return [sample + typed for sample in read_samples(source, self.network("--evidence-file"))]
+
+    @property
+    def evidence(self) -> Observations:
+        if len(self.samples) != 1:
+            raise InputError(f"{self.arguments['evidence_file']} has {len(self.samples)} samples; this needs one")
+        return self.samples[0]
+
+    @cached_property
+    def likelihoods(self) -> list[tuple[str, list[float]]]:
+        pairs = [self._split(text, "--likelihood", "VAR=W1,W2,...") for text in self.arguments.get("likelihood", ())]
+        return [(name, parse_numbers(weights.replace(",", " ")).tolist()) for name, weights in pairs]
+
+    def _split(self, text: str, option: str, form: str) -> tuple[str, str]:
+        """At the first `=` that follows a variable's name: states such as `>=7.5`, and some names, hold one too."""
+        splits = [(text[:at], text[at + 1 :]) for at, character in enumerate(text) if character == "="]
+        if not splits:
+            raise InputError(f"{option} takes {form}, not {text!r}")
+        if len(splits) > 1 and isinstance(self.model, Network):
+            return next((pair for pair in splits if self.model.variable_names.find(pair[0]) is not None), splits[0])
+        return splits[0]

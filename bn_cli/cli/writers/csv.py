@@ -1,0 +1,52 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING
+
+from bn_cli.results import Beliefs, Explanation, Hypothesis, Probability, Result
+
+if TYPE_CHECKING:
+    from bn_cli.cli.request import Request
+
+_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?![0-9.]+(?:[eE][-+]?[0-9]+)?\s*\Z)")
+
+
+def as_text(cell: object) -> object:
+    """An apostrophe keeps a spreadsheet from running text as a formula. A signed number is no formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def write_rows(out: IO[str], rows: Iterable[Iterable[object]]) -> None:
+    csv.writer(out, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+
+
+def write(out: IO[str], task: str, result: Result, request: "Request") -> None:
+    header, *rows = _rows(result)
+    extra: dict[str, object] = {}
+    if request.options.approximate:
+        extra = {
+            "exact": str(result.exact).lower(),
+            "log10_lower": result.log10_lower,
+            "log10_upper": result.log10_upper,
+        }
+    write_rows(out, [[*header, *extra], *[[*row, *extra.values()] for row in rows]])
+
+
+def _rows(result: Result) -> Iterator[Sequence[object]]:
+    match result:
+        case Beliefs(joint=None):
+            yield "variable", "state", "probability"
+            for variable, marginal in result.marginals.items():
+                yield from ((variable, state, probability) for state, probability in marginal.items())
+        case Beliefs(joint=tuple(entries)):
+            yield *result.marginals, "probability"
+            yield from ((*entry.assignment.values(), entry.probability) for entry in entries)
+        case Explanation():
+            yield *result.assignment, "log10_value"
+            for hypothesis in result.top or [Hypothesis(result.assignment, result.log10_value)]:
+                yield *hypothesis.assignment.values(), hypothesis.log10_value
+        case Probability():
+            yield ("log10_pr",)
+            yield (result.log10_pr,)

@@ -1,0 +1,99 @@
+"""Assignments, from walking the maximising steps of a run backwards."""
+
+import heapq
+import math
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from bn_cli.backends.runner import Run
+from bn_cli.model import Array, Scope
+from bn_cli.planning.plan import Plan
+from bn_cli.planning.steps import Step
+
+_MOST_OPTIONS = 2**12
+
+
+class Choice(NamedTuple):
+    """Some of the variables that a step maximised out. All that it kept are chosen earlier."""
+
+    step: Step
+    variables: Scope
+    shape: tuple[int, ...]
+
+
+def choices(plan: Plan) -> Iterator[Choice]:
+    scopes, sizes = plan.program.scopes, plan.task.sizes
+    for step in plan.program.choices:
+        groups: list[list[int]] = []
+        options = math.inf
+        for variable in sorted({*scopes[step.left], *scopes[step.right]}.difference(step.scope)):
+            options *= sizes[variable]
+            if options > _MOST_OPTIONS:
+                groups.append([])
+                options = sizes[variable]
+            groups[-1].append(variable)
+        for group in groups:
+            yield Choice(step, tuple(group), tuple([sizes[variable] for variable in group]))
+
+
+class _Detour(NamedTuple):
+    """Follow `picks` up to the choice at `position`, take the option of this `rank` there, and the best ever after."""
+
+    loss: float
+    tie_break: int
+    picks: list[int]
+    position: int
+    rank: int
+    options: list[tuple[float, int]]  # of that choice, best first: the total loss, and the option
+
+
+def best_assignments(run: Run, most: int) -> Iterator[tuple[float, dict[int, int]]]:
+    """The `most` best of the current slice with their log10 weights, best first.
+
+    The tables tell exactly what each option loses against the best, so each further assignment takes one walk.
+    """
+    steps = list(choices(run.plan))
+    best = float(run.tables[run.plan.program.root].log10_weights())
+    tie_breaks = count()
+    detours = [_Detour(0.0, next(tie_breaks), [], -1, 0, [])]
+    for still_wanted in reversed(range(most)):
+        if not detours:
+            return
+        loss, _, earlier, position, rank, options = heapq.heappop(detours)
+        picks = [*earlier[:position], options[rank][1]] if options else []
+        if rank + 1 < len(options):
+            heapq.heappush(detours, _Detour(options[rank + 1][0], next(tie_breaks), picks, position, rank + 1, options))
+        assignment = dict(run.assignment)
+        for at, choice in enumerate(steps):
+            if at > position:
+                scores = _scores(run, choice, assignment)
+                picks.append(int(scores.argmax()))
+                if still_wanted and len(others := _ranked(scores, loss, still_wanted + 1)) > 1:
+                    heapq.heappush(detours, _Detour(others[1][0], next(tie_breaks), picks, at, 1, others))
+            assignment.update(zip(choice.variables, _digits(picks[at], choice.shape), strict=True))
+        if len(detours) > 2 * still_wanted:
+            detours = heapq.nsmallest(still_wanted, detours)
+        run.backend.machine.poll()
+        yield best - loss * math.log10(2), assignment
+
+
+def _scores(run: Run, choice: Choice, assignment: Mapping[int, int]) -> Array:
+    left, right = run.tables[choice.step.left].given(assignment), run.tables[choice.step.right].given(assignment)
+    return run.backend.contract(left, right, choice.variables, True, np.empty(choice.shape)).log2_values().ravel()
+
+
+def _ranked(scores: Array, loss: float, most: int) -> list[tuple[float, int]]:
+    options = np.argsort(-scores, kind="stable")[:most]
+    losses = loss + (scores[options[0]] - scores[options])
+    return [pair for pair in zip(losses.tolist(), options.tolist(), strict=True) if pair[0] < math.inf]
+
+
+def _digits(number: int, shape: tuple[int, ...]) -> list[int]:
+    digits = []
+    for size in reversed(shape):
+        number, digit = divmod(number, size)
+        digits.append(digit)
+    return digits[::-1]
