@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,23 +14,49 @@ from bn_cli.model import Evidence, Factor, Network
 from bn_cli.options import Options
 from bn_cli.results import Beliefs, Explanation, Ordering, Probability
 
-Model: TypeAlias = Network
+if TYPE_CHECKING:  # only a relational model pays for importing these
+    from bn_cli.relational.model import RelationalModel
+    from bn_cli.relational.questions import Grounded, Question
+    from bn_cli.relational.sweep import Sizes, Sweep
+
+Model: TypeAlias = "Network | RelationalModel"
 Observed: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]]
 Likelihoods: TypeAlias = Mapping[str, Sequence[float]] | Iterable[tuple[str, Sequence[float]]]
 
 MOST_TOP = 100_000
 
+_Value = TypeVar("_Value")
 
-def load(location: Location) -> Model:
-    """A model in any format that bn reads, compressed with gzip or not; "-" is standard input."""
+
+def load(
+    location: Location,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    params: Mapping[str, float] | None = None,
+    semantics: str | None = None,
+    database: Location | None = None,
+) -> Model:
+    """A model in any format that bn reads, compressed with gzip or not; "-" is standard input.
+
+    The keywords are for a relational model. `database` is an Alchemy .db file.
+    """
     source = Source.read(location)
-    return read_network(source, format_of(source))
+    if (format_name := format_of(source)) in ("wf", "mln"):
+        from bn_cli.relational.readers import read_model
+
+        return read_model(source, format_name, sizes or {}, params or {}, semantics, database)
+    if sizes or params or semantics or database:
+        raise InputError(f"{source.name} is not relational, so it takes no --size, --param, --semantics or .db file")
+    return read_network(source, format_name)
 
 
 def pr(
     model: Model, evidence: Observed = (), *, likelihoods: Likelihoods = (), options: Options | None = None
 ) -> Probability:
     """The probability of the evidence; for a Markov network, the partition function under it."""
+    if not isinstance(model, Network):
+        question = _question(model, (), evidence, likelihoods, options)
+        return question.pr(lambda g: pr(g.network, g.evidence, likelihoods=g.likelihoods, options=g.options))
     network, observed = _network(model, evidence, likelihoods)
     return sums.pr(network, observed, options or Options())
 
@@ -45,6 +71,11 @@ def bel(
     options: Options | None = None,
 ) -> Beliefs:
     """The posterior of each query variable (by default, of every unobserved one), or their joint."""
+    if not isinstance(model, Network):
+        return _question(model, query, evidence, likelihoods, options).bel(
+            joint,
+            lambda g: bel(g.network, g.query, g.evidence, joint=joint, likelihoods=g.likelihoods, options=g.options),
+        )
     network, observed = _network(model, evidence, likelihoods)
     asked = network.indices(query) or network.unobserved(observed)
     return (sums.joint if joint else sums.bel)(network, observed, asked, options or Options())
@@ -59,6 +90,9 @@ def mpe(
     options: Options | None = None,
 ) -> Explanation:
     """The most probable assignment to all unobserved variables, or the `top` best."""
+    if not isinstance(model, Network):
+        question = _question(model, (), evidence, likelihoods, options)
+        return question.mpe(lambda g: mpe(g.network, g.evidence, top=top, likelihoods=g.likelihoods, options=g.options))
     network, observed = _network(model, evidence, likelihoods)
     return explanations.mpe(network, observed, options or Options(), _checked_top(top))
 
@@ -73,6 +107,10 @@ def map(
     options: Options | None = None,
 ) -> Explanation:
     """The most probable assignment to the query variables, the others summed out, or the `top` best."""
+    if not isinstance(model, Network):
+        return _question(model, query, evidence, likelihoods, options).map(
+            lambda g: map(g.network, g.query, g.evidence, top=top, likelihoods=g.likelihoods, options=g.options)
+        )
     network, observed = _network(model, evidence, likelihoods)
     asked = network.indices(query)
     return explanations.marginal_map(network, observed, asked, options or Options(), _checked_top(top))
@@ -89,14 +127,69 @@ def order(
     """An elimination order for the whole model, the query variables last, with its widths and cost."""
     from bn_cli.inference.order import order
 
+    if not isinstance(model, Network):
+        whole = ground(model, query, evidence, options=options)
+        model, query, evidence = whole.network, whole.query, whole.evidence
     network, observed = _network(model, evidence, ())
     return order(network, observed, network.indices(query), options or Options(), search_seconds)
 
 
-def _network(model: Model, evidence: Observed, likelihoods: Likelihoods) -> tuple[Network, Evidence]:
-    observed = model.evidence(evidence.items() if isinstance(evidence, Mapping) else evidence)
-    pairs = likelihoods.items() if isinstance(likelihoods, Mapping) else likelihoods
-    soft = tuple([_likelihood(model, name, weights) for name, weights in pairs])
+def sweep(
+    model: Model,
+    query: Sequence[str],
+    evidence: Observed = (),
+    *,
+    sizes: "Mapping[str, Sizes] | None" = None,
+    params: Mapping[str, Sequence[float]] | None = None,
+    semantics: Sequence[str] = (),
+    options: Options | None = None,
+) -> "Sweep":
+    """The probability of each query atom of a relational model, for every combination of the listed values.
+
+    If only some rows are out of reach, the result has the others, and says why in `failure`.
+    """
+    from bn_cli.relational.sweep import sweep
+
+    return sweep(relational(model), query, sizes or {}, params or {}, semantics, _pairs(evidence), options or Options())
+
+
+def ground(
+    model: "RelationalModel",
+    query: Sequence[str] = (),
+    evidence: Observed = (),
+    *,
+    likelihoods: Likelihoods = (),
+    options: Options | None = None,
+) -> "Grounded":
+    """The whole of a relational model as a network, with the question, and the file's own observations, in its names."""
+    return _question(model, query, evidence, likelihoods, options).grounded(whole=True, fold=False)
+
+
+def relational(model: Model) -> "RelationalModel":
+    if isinstance(model, Network):
+        raise InputError("this needs a relational model: a .wf or .mln file")
+    return model
+
+
+def _question(
+    model: "RelationalModel",
+    query: Sequence[str],
+    evidence: Observed,
+    likelihoods: Likelihoods,
+    options: Options | None,
+) -> "Question":
+    from bn_cli.relational.questions import Question
+
+    return Question(model, query, _pairs(evidence), _pairs(likelihoods), options or Options())
+
+
+def _pairs(given: Mapping[str, _Value] | Iterable[tuple[str, _Value]]) -> list[tuple[str, _Value]]:
+    return list(given.items() if isinstance(given, Mapping) else given)
+
+
+def _network(model: Network, evidence: Observed, likelihoods: Likelihoods) -> tuple[Network, Evidence]:
+    observed = model.evidence(_pairs(evidence))
+    soft = tuple([_likelihood(model, name, weights) for name, weights in _pairs(likelihoods)])
     return (replace(model, factors=model.factors + soft) if soft else model), observed
 
 

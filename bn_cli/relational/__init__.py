@@ -1,0 +1,1 @@
+"""Relational models: weighted formulae over populations, answered by counting or by grounding."""

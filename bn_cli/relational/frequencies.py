@@ -1,0 +1,66 @@
+"""The data of a fit: how often something was true, by population size."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+from bn_cli.errors import InputError
+from bn_cli.formats.sheet import Sheet
+from bn_cli.formats.source import Location
+from bn_cli.names import listing, shorten
+from bn_cli.relational.model import checked_size
+
+MOST_ROWS = 10**6
+
+_COLUMNS = ("n", "true", "total")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([,. '_\u00a0\u202f\u2019])[0-9]{3})(?:\1[0-9]{3})*")
+_PLAIN = re.compile(r"\+?[0-9]{1,15}(?:[.,][0-9]{0,15})?(?:[eE]\+?[0-9]{1,2})?")
+
+
+@dataclass(frozen=True)
+class Frequency:
+    size: int
+    true: int
+    total: int
+    place: str = "the data"  # file:line
+
+
+def read_frequencies(location: Location) -> list[Frequency]:
+    """From a CSV file with the columns n, true and total. Other columns are passed over."""
+    sheet = Sheet(location, lambda name: name.casefold() in _COLUMNS)
+    header = [name.casefold() for name in sheet.header]
+    if any(header.count(name) != 1 for name in _COLUMNS):
+        cause = f"the header needs the columns n, true and total, once each; it has {listing([*map(shorten, sheet.header)])}"
+        raise sheet.error(sheet.header_line, cause)
+    rows: list[Frequency] = []
+    for line, cells in sheet:
+        if not "".join(cells).strip():
+            continue
+        try:
+            size, true, total = (
+                _whole_number(name, cells[header.index(name)].strip(), sheet.delimiter) for name in _COLUMNS
+            )
+            if true > total:
+                raise InputError(f"true is {true}, more than the total of {total}")
+            if len(rows) == MOST_ROWS:
+                raise InputError(f"a fit takes at most {MOST_ROWS:,} rows")
+            rows += [Frequency(checked_size(size), true, total, f"{sheet.name}:{line}")] * bool(total)
+        except InputError as error:
+            raise sheet.error(line, str(error)) from None
+    if not rows:
+        raise sheet.error(sheet.header_line, "there are no observations below the header")
+    return rows
+
+
+def _whole_number(column: str, text: str, delimiter: str) -> int:
+    grouped = _GROUPED.fullmatch(text) if len(text) < 20 else None
+    number = Decimal(text.replace(",", ".")) if _PLAIN.fullmatch(text) else None
+    whole = number is not None and number == int(number)
+    if grouped and number is not None and not grouped[1] == delimiter == ",":
+        cause = f"{column} is {text}, where {grouped[1]!r} could mark thousands or decimals"
+        raise InputError(f"{cause}; write whole numbers without separators")
+    if grouped:
+        return int(text.replace(grouped[1], ""))
+    if number is None or not whole:
+        raise InputError(f"{column} must be a whole number, not {shorten(text)!r}")
+    return int(number)

@@ -1,0 +1,1 @@
+"""From a relational model at given sizes to an ordinary network."""

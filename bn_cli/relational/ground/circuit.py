@@ -1,0 +1,113 @@
+"""A network under construction, and the auxiliary variables that keep its tables small.
+
+Each auxiliary variable is a function of earlier ones, so it changes no sum, no maximum and no ranking.
+"""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bn_cli.errors import OutOfReach
+from bn_cli.model import MOST_TABLE_ENTRIES, Array, Factor, Network, Variable
+from bn_cli.relational import logic
+from bn_cli.relational.logic import BOOLEAN, FALSE, TRUE, And, Atom, Formula, Iff, Integers, Is, Not, Predicate
+from bn_cli.relational.model import RelationalModel
+
+SMALL = 256  # entries; a larger formula is taken apart
+
+_GATE = 16  # entries that one link of a chain reads
+_MOST_ENTRIES = 2**25  # of one table
+_MOST_AXES = 32
+_WITHIN_RANGE = 200.0  # log weights that are safe as plain doubles
+
+
+class TooLarge(OutOfReach):
+    """The caller adds which formula is at fault."""
+
+
+def checked_grid(atoms: Sequence[Atom]) -> dict[Atom, Integers]:
+    if (entries := logic.entries_of(atoms)) > _MOST_ENTRIES or len(atoms) > _MOST_AXES:
+        raise TooLarge(f"a table of {float(min(entries, 10**300)):.2g} entries over {len(atoms)} variables")
+    return logic.grid(atoms)
+
+
+def weights(log_weights: Array) -> tuple[Array, bool]:
+    """The values of a factor, and whether they are logarithmic."""
+    if np.any(np.isfinite(log_weights) & (abs(log_weights) > _WITHIN_RANGE)):
+        return np.array(log_weights), True
+    return np.asarray(np.exp(log_weights)), False
+
+
+class Circuit:
+    def __init__(self, model: RelationalModel) -> None:
+        self.positions: dict[Atom, int] = {}
+        self._model = model
+        self._variables: list[Variable] = []
+        self._factors: list[Factor] = []
+        self._gates: dict[Formula, Formula] = {}
+        self._room = MOST_TABLE_ENTRIES
+
+    def position(self, atom: Atom) -> int:
+        if atom not in self.positions:
+            self.positions[atom] = len(self._variables)
+            auxiliary = atom.predicate.name not in self._model.predicates
+            self._variables.append(Variable(self._model.atom_name(atom), atom.predicate.states, auxiliary))
+        return self.positions[atom]
+
+    def add(self, atoms: Iterable[Atom], values: Array, logarithmic: bool = False) -> None:
+        self._room -= values.size
+        if self._room < 0:
+            raise TooLarge(f"more than {MOST_TABLE_ENTRIES:,} table entries")
+        self._factors.append(Factor(tuple(map(self.position, atoms)), values, logarithmic))
+
+    def network(self, bayesian: bool) -> Network:
+        return Network(tuple(self._variables), tuple(self._factors), bayesian, self._model.notes)
+
+    def flag(self, atoms: Sequence[Atom], truth: ArrayLike) -> Atom:
+        """A new Boolean atom that is true just where this is."""
+        outcome = np.broadcast_to(np.where(truth, TRUE, FALSE), logic.shape_of(atoms))
+        return self.define(atoms, np.eye(2)[outcome], BOOLEAN)
+
+    def define(self, atoms: Sequence[Atom], table: Array, states: tuple[str, ...]) -> Atom:
+        for atom in atoms:
+            self.position(atom)
+        # No predicate's name starts with an underscore.
+        atom = Atom(Predicate(f"_aux{len(self._variables)}", states=states))
+        self.add([*atoms, atom], table)
+        return atom
+
+    def small(self, formula: Formula, most: int = SMALL) -> Formula:
+        """An equivalent of a ground formula with few atoms. A long conjunction becomes a chain."""
+        if _entries(formula) <= most:
+            return formula
+        match formula:
+            case Not(body):
+                return logic.negation(self.small(body, most))
+            case Iff(left, right):
+                return Iff(self.literal(left), self.literal(right))
+            case And(parts):
+                chain: Formula = True
+                for part in parts:
+                    part = self.small(part, _GATE)
+                    longer = logic.conjunction([chain, part])
+                    chain = longer if _entries(longer) <= _GATE else logic.conjunction([self.literal(chain), part])
+                return chain
+        return formula
+
+    def literal(self, formula: Formula) -> Formula:
+        """The formula as a test of one Boolean atom."""
+        if isinstance(formula, Not):
+            return logic.negation(self.literal(formula.body))
+        if isinstance(formula, bool) or (isinstance(formula, Is) and len(formula.atom.predicate.states) == 2):
+            return formula
+        if formula not in self._gates:
+            atoms = logic.atoms_of(small := self.small(formula))
+            self._gates[formula] = Is(self.flag(atoms, logic.holds(small, checked_grid(atoms))))
+        return self._gates[formula]
+
+
+def _entries(formula: Formula) -> int:
+    """Counting an atom with one state as if it had two, since it too takes an axis."""
+    return prod(max(states, 2) for states in logic.shape_of(logic.atoms_of(formula)[:64]))

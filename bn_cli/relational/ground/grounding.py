@@ -1,0 +1,197 @@
+"""A factor for each instance of a formula under mln, and a conditional table for each atom under rlr."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from math import prod
+from typing import TypeAlias
+
+import numpy as np
+
+from bn_cli.errors import InputError, OutOfReach
+from bn_cli.inference.sums import pr
+from bn_cli.model import Array, Network
+from bn_cli.options import Options
+from bn_cli.relational import logic
+from bn_cli.relational.counts import Count, Counts, logits
+from bn_cli.relational.ground.circuit import SMALL, Circuit, TooLarge, checked_grid, weights
+from bn_cli.relational.ground.counters import Counters
+from bn_cli.relational.ground.needs import Needs
+from bn_cli.relational.logic import TRUE, Atom, Binding, LogicalVariable, Same
+from bn_cli.relational.model import Rule, WeightedFormula
+from bn_cli.relational.ownership import rules_of
+from bn_cli.relational.situation import Situation
+
+_Table: TypeAlias = tuple[Sequence[Atom], Array]  # of log weights
+
+
+@dataclass(frozen=True)
+class Grounding:
+    network: Network
+    evidence: dict[int, int]
+    positions: Mapping[Atom, int]
+
+
+def ground(
+    situation: Situation, options: Options, asked: Sequence[Atom] = (), whole: bool = False, fold: bool = True
+) -> Grounding:
+    """What bears on the asked atoms, or the whole model. Folding puts the evidence into the formulae."""
+    if situation.semantics == "mean-field":
+        raise InputError("mean-field gives the probabilities of single atoms only; use --semantics rlr")
+    needs = Needs(situation, None if whole else asked, cut_at_evidence=fold)
+    needs.check_size()
+    return _Grounder(situation, needs, options, situation.evidence if fold else {}).grounding(asked)
+
+
+def plain(options: Options) -> Options:
+    """For a side question, which must be exact and to which the user's order does not apply."""
+    return replace(options, order=None, condition=(), trace=None, approximate=False)
+
+
+class _Grounder:
+    def __init__(self, situation: Situation, needs: Needs, options: Options, known: Mapping[Atom, int]) -> None:
+        self._situation = situation
+        self._needs = needs
+        self._options = options
+        self._known = known
+        self._circuit = Circuit(situation.model)
+        self._counters = Counters(self._circuit, situation.sizes, known, options)
+        self._templates: dict[tuple[object, ...], tuple[list[int], Array]] = {}
+        self._comparisons: dict[Rule, list[Same]] = {
+            rule: [part for part in logic.subformulae(rule.formula) if isinstance(part, Same)]
+            for rule in needs.instances
+            if isinstance(rule, WeightedFormula)
+        }
+        self._dead_ends: dict[Atom, tuple[Atom, Atom]] = {}  # by typical atom: one such atom, and its flag
+
+    def grounding(self, asked: Sequence[Atom]) -> Grounding:
+        situation, circuit = self._situation, self._circuit
+        directed = situation.semantics == "rlr"
+        atoms = [
+            Atom(predicate, arguments)
+            for predicate, patterns in self._needs.atoms.items()
+            for arguments in self._needs.spelt_out(patterns)
+        ]
+        for atom in (*(atom for atom in atoms if directed or atom not in self._known), *asked):
+            circuit.position(atom)
+        if directed:
+            for done, atom in enumerate(atoms):
+                self._options.report("Grounding", done / len(atoms))
+                with _blaming(" and ".join(str(owned.rule) for owned, _ in rules_of(situation.model, atom)[:3])):
+                    self._add_distribution(atom)
+        else:
+            for rule in self._needs.instances:
+                with _blaming(str(rule)):
+                    self._add_factors(rule)
+        observed = {**situation.evidence, **dict.fromkeys(self._tally_flags(), TRUE)}
+        evidence = {circuit.positions[atom]: state for atom, state in observed.items() if atom in circuit.positions}
+        network = circuit.network(bayesian=directed)
+        for atom, flag in self._dead_ends.values():
+            if pr(network, evidence | {circuit.positions[flag]: TRUE}, plain(self._options)).log10_pr > -np.inf:
+                name = situation.model.atom_name(atom)
+                raise InputError(
+                    f"{atom.predicate.place}: for some states of its parents, the hard formulae leave {name} no value"
+                )
+        return Grounding(network, evidence, circuit.positions)
+
+    def _tally_flags(self) -> Iterator[Atom]:
+        for predicate, state, wanted, _ in self._situation.tallies:
+            anyone = LogicalVariable("·", predicate.populations[0])
+            reading = self._counters.reading({"": Count((anyone,), logic.has_state(Atom(predicate, (anyone,)), state))})
+            yield self._circuit.flag(reading.atoms, reading.values(checked_grid(reading.atoms))[""] == wanted)
+
+    def _add_factors(self, rule: Rule) -> None:
+        if self._needs.is_counted(rule):
+            counts = Counts(self._situation.model)
+            polynomial = counts.log_weight(rule, rule.variables, {}, {})
+            reading = self._counters.reading(counts.used_in([polynomial]))
+            (values,) = reading.log_weights([polynomial], checked_grid(reading.atoms))
+            self._circuit.add(reading.atoms, *weights(np.broadcast_to(values, logic.shape_of(reading.atoms))))
+            return
+        copies = float(prod(self._situation.sizes[population] for population in rule.repeats))
+        instances = self._needs.spelt_out(self._needs.projected(rule, rule.used))
+        shared: dict[bytes, tuple[Array, bool]] = {}
+        constant = 0.0
+        for done, individuals in enumerate(instances):
+            if done % 1024 == 0:
+                self._options.report("Grounding", done / len(instances))
+            scope, log_weights = self._instance(rule, dict(zip(rule.used, individuals, strict=True)))
+            if not scope:
+                constant += float(log_weights) * copies
+                continue
+            if (key := log_weights.tobytes()) not in shared:
+                shared[key] = weights(log_weights * copies)
+            self._circuit.add(scope, shared[key][0].reshape(log_weights.shape), shared[key][1])
+        if constant:
+            self._circuit.add((), *weights(np.array(constant)))
+
+    def _instance(self, rule: Rule, binding: Binding, child: Atom | None = None) -> _Table:
+        """The child keeps its axis even when it is observed."""
+        atoms = [atom.bound(binding) for atom in rule.atoms]
+        known = {atom: self._known[atom] for atom in atoms if atom in self._known and atom != child}
+        if isinstance(rule, WeightedFormula) and (rule.quantified or len(atoms) > 8 or logic.entries_of(atoms) > SMALL):
+            return self._long_instance(rule, binding, child)
+        # Instances differ only in which atoms are known or equal, and in which comparisons hold.
+        sames = (
+            binding.get(one.left, one.left) == binding.get(one.right, one.right)
+            for one in self._comparisons.get(rule, ())
+        )
+        key = (rule, *(known[atom] if atom in known else ~atoms.index(atom) for atom in atoms), *sames)
+        if key not in self._templates:
+            unknown = [atom for atom in dict.fromkeys(atoms) if atom not in known]
+            states = {atom: np.asarray(state) for atom, state in known.items()} | checked_grid(unknown)
+            scope, values = _squeezed(unknown, rule.log_weights.astype(float)[rule.outcomes(binding, states)])
+            self._templates[key] = [atoms.index(atom) for atom in scope], values
+        places, values = self._templates[key]
+        return [atoms[at] for at in places], values
+
+    def _long_instance(self, rule: WeightedFormula, binding: Binding, child: Atom | None) -> _Table:
+        # No auxiliary variable may depend on the child, so each of its states gets a formula of its own.
+        written = next((atom for atom in rule.atoms if child and atom.predicate is child.predicate), None)
+        cases = [{written: state} for state in range(len(written.predicate.states))] if written else [{}]
+        sizes = self._situation.sizes
+        formulae = [logic.rewrite(logic.rewrite(rule.formula, {}, case), binding, self._known, sizes) for case in cases]
+        formulae = [self._circuit.small(formula, SMALL if len(cases) == 1 else 2) for formula in formulae]
+        atoms = list(dict.fromkeys(atom for formula in formulae for atom in logic.atoms_of(formula)))
+        states = checked_grid(atoms)
+        truths = [np.broadcast_to(logic.holds(formula, states), logic.shape_of(atoms)) for formula in formulae]
+        values = rule.log_weights.astype(float)[np.stack(truths, axis=-1).astype(int)]
+        return ([*atoms, child], values) if child and written else (atoms, values[..., 0])
+
+    def _add_distribution(self, atom: Atom) -> None:
+        model = self._situation.model
+        rules = rules_of(model, atom)
+        tables = [self._instance(owned.rule, binding, atom) for owned, binding in rules if not owned.summed]
+        aggregate = logits(model, atom, aggregates_only=True) if len(tables) < len(rules) else None
+        reading = self._counters.reading(aggregate.used if aggregate else {})
+        seen = [*(one for scope, _ in tables for one in scope), *reading.atoms]
+        parents = [one for one in dict.fromkeys(seen) if one != atom]
+        states = checked_grid([*parents, atom])
+        log_weights = np.zeros(logic.shape_of(states))
+        for scope, values in tables:
+            log_weights += values[tuple(states[one] for one in scope)]
+        for state, values in enumerate(reading.log_weights(aggregate.states, states) if aggregate else ()):
+            log_weights[..., state : state + 1] += values
+        if (dead := np.isneginf(log_weights).all(axis=-1)).any():
+            # Such a row is an error only if its parents can be in those states.
+            if (typical := self._situation.typical(atom)) not in self._dead_ends:
+                self._dead_ends[typical] = atom, self._circuit.flag(parents, dead)
+            log_weights[dead] = 0
+        log_weights -= log_weights.max(axis=-1, keepdims=True)
+        self._circuit.add(states, *weights(log_weights - np.logaddexp.reduce(log_weights, axis=-1, keepdims=True)))
+
+
+def _squeezed(atoms: Sequence[Atom], values: Array) -> _Table:
+    """Without the atoms that make no difference."""
+    values = np.broadcast_to(values, logic.shape_of(atoms))
+    matters = [bool((values != values.take([0], axis=axis)).any()) for axis in range(len(atoms))]
+    kept = [atom for atom, matter in zip(atoms, matters, strict=True) if matter]
+    return kept, np.array(values[tuple(slice(None) if matter else 0 for matter in matters)])
+
+
+@contextmanager
+def _blaming(rule: str) -> Iterator[None]:
+    try:
+        yield
+    except TooLarge as error:
+        raise OutOfReach(f"grounding {rule} takes {error}; try a smaller --size") from None

@@ -1,0 +1,165 @@
+"""What can be proved about a probability as one population grows and the others stay."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import reduce
+from typing import Literal, TypeAlias
+
+from bn_cli.errors import BnError
+from bn_cli.options import Options
+from bn_cli.relational import logic
+from bn_cli.relational.counts import Count, logits
+from bn_cli.relational.ground.needs import Needs
+from bn_cli.relational.lifted.energy import Energy
+from bn_cli.relational.lifted.lattice import precise_log_factorial
+from bn_cli.relational.lifted.mln import sizes_folded_in
+from bn_cli.relational.lifted.partition import energies
+from bn_cli.relational.lifted.pools import pooled
+from bn_cli.relational.lifted.summation import lattice_of
+from bn_cli.relational.lifted.tables import NotLiftable
+from bn_cli.relational.logic import BOOLEAN, TRUE, Atom, Predicate, Term
+from bn_cli.relational.mean_field import MeanField
+from bn_cli.relational.model import MOST_VARIABLES, is_hard
+from bn_cli.relational.ownership import ancestors, ownership
+from bn_cli.relational.polynomial import Polynomial
+from bn_cli.relational.precise import NEVER, ONE, log_add, precisely
+from bn_cli.relational.situation import Situation
+
+Growth: TypeAlias = Literal["independent of n", "tends to 0", "tends to 1", "stays away from 0 and 1", "not determined"]
+
+_MOST_TERMS = 500
+_TIE = Decimal("1e-30")
+
+
+@precisely
+def growth(situation: Situation, atom: Atom, state: int, population: str) -> Growth:
+    if not Needs(situation, [atom]).involves_all(population):
+        return "independent of n"
+    try:
+        by_formula = _by_closed_form if situation.semantics == "mln" else _by_large_numbers
+        if proved := by_formula(situation, atom, state, population):
+            return proved
+    except (NotLiftable, BnError):
+        pass
+    return "stays away from 0 and 1" if _is_bounded(situation, atom, population) else "not determined"
+
+
+def _is_bounded(situation: Situation, atom: Atom, population: str) -> bool:
+    """Whatever the other atoms are, a bounded number of finite weights bears on this one."""
+    model, predicate = situation.model, atom.predicate
+    tallied = {tally.predicate for tally in situation.tallies}
+    if atom in situation.evidence or predicate in tallied or len(predicate.states) < 2:
+        return False
+    if situation.semantics == "mln":
+        places = [(rule, one) for rule in model.rules for one in rule.atoms if one.predicate is predicate]
+    elif any(predicate in ancestors(model, seen) for seen in tallied | {one.predicate for one in situation.evidence}):
+        return False
+    else:
+        places = [(rule, child) for rule, child, _ in ownership(model)[predicate]]
+    return not any(
+        is_hard(rule) or any(one.population == population and one not in place.arguments for one in rule.variables)
+        for rule, place in places
+    )
+
+
+def _by_closed_form(situation: Situation, atom: Atom, state: int, population: str) -> Growth | None:
+    """If nothing of the population has to be counted, Z is a fixed sum of exponentials of polynomials in n."""
+    tallied = {tally.predicate.populations[0] for tally in situation.tallies}
+    if population in {*tallied, *sizes_folded_in(situation.model)}:
+        return None
+    sides: tuple[list[Polynomial], list[Polynomial]] = [], []
+    for value in range(len(atom.predicate.states)):
+        exponents = [Polynomial()]
+        for part in energies(situation.given([(atom, value)]), atom.predicate):
+            terms = list(_exponents(part, situation, population))
+            if len(exponents) * len(terms) > _MOST_TERMS:
+                return None
+            exponents = [one + other for one in exponents for other in terms]
+        sides[value != state].extend(exponents)
+    yes, no = (_by_rate([one for one in side if not one.broken], population) for side in sides)
+    if not (yes and no and max(yes) == max(no)):
+        return None if not (yes or no) else "tends to 1" if max(yes, default=()) > max(no, default=()) else "tends to 0"
+    ratios = [yes[rate] - no[rate] for rate in yes if rate in no]
+    possible_when_small = any(one.broken.symbols for side in sides for one in side)
+    if yes.keys() == no.keys() and max(ratios) - min(ratios) < _TIE and not possible_when_small:
+        return "independent of n"
+    return "stays away from 0 and 1"
+
+
+def _exponents(part: Energy, situation: Situation, population: str) -> Iterator[Polynomial]:
+    growing = [block for block in part.blocks if population in block.size.symbols]
+    terms = pooled(part, growing)
+    sizes = {name: Polynomial.of(size) for name, size in situation.sizes.items() if name != population}
+    pools = {cell: block.size for block in terms.blocks if population in block.size.symbols for cell in block.cells}
+    lattice = lattice_of(terms, situation.sizes, [tally.number for tally in situation.tallies])
+    slopes = [slope for members in terms.slopes.values() for slope in members]
+    if len(pools) != len(growing) or lattice.size() > _MOST_TERMS or any(population in one.symbols for one in slopes):
+        raise NotLiftable("no closed form")
+    for size, counts in lattice.chunks():
+        for at in range(size):
+            point = {cell: int(values[at]) for cell, values in counts.items() if cell not in pools}
+            values = sizes | {cell: Polynomial.of(count) for cell, count in point.items()}
+            ways = sum(
+                precise_log_factorial(block.number)
+                for block in lattice.blocks
+                if pools.keys().isdisjoint(block.symbols)
+            )
+            exponent = (
+                terms.offset + terms.log_weight + Polynomial.of(ways - sum(map(precise_log_factorial, point.values())))
+            )
+            for head, members in terms.slopes.items():
+                options = [Polynomial(), *(slope.substituted(values) for slope in members)]
+                fewest = min(option.broken.constant for option in options)
+                total = reduce(log_add, [option.constant for option in options if option.broken.constant == fewest])
+                exponent += pools[head] * (Polynomial.of(total) + Polynomial.of(fewest) * Polynomial.of(NEVER))
+            yield exponent.substituted(values)
+
+
+def _by_rate(exponents: Sequence[Polynomial], population: str) -> dict[tuple[Decimal, ...], Decimal]:
+    """The log of the factor of each rate of growth. Rates compare as their coefficients, the highest power first."""
+    factors: dict[tuple[Decimal, ...], Decimal] = {}
+    for exponent in exponents:
+        coefficients = [exponent.terms.get((population,) * power, 0) for power in range(MOST_VARIABLES + 1, 0, -1)]
+        rate = tuple(Decimal(f"{Decimal(coefficient):.30e}") for coefficient in coefficients)
+        factors[rate] = log_add(factors.get(rate, NEVER), exponent.constant)
+    return factors
+
+
+def _by_large_numbers(situation: Situation, atom: Atom, state: int, population: str) -> Growth | None:
+    """Counts of independent atoms concentrate, so the sign of the leading term of the mean log-odds decides."""
+    model = situation.model
+
+    def is_independent(predicate: Predicate) -> bool:
+        return not predicate.parents and not any(owned.summed for owned in ownership(model)[predicate])
+
+    seen = {*(one.predicate for one in situation.evidence), *(tally.predicate for tally in situation.tallies)}
+    if atom.predicate.states != BOOLEAN or atom.predicate in seen or not all(map(is_independent, seen)):
+        return None
+    own = logits(model, atom)
+    log_odds = own.states[TRUE]
+    if any(one.broken for one in own.states):
+        return None
+    if not (degree := max((own.counts.degree(monomial, population) for monomial in log_odds.terms), default=0)):
+        return None
+    leading = log_odds.where(lambda monomial: own.counts.degree(monomial, population) == degree)
+    field = MeanField(situation, Options(), {tally: tally.share for tally in situation.tallies})
+
+    def density(count: Count) -> Decimal:
+        if count.formula is True:
+            return (
+                ONE
+                if count.variables[0].population == population
+                else Decimal(situation.sizes[count.variables[0].population])
+            )
+        parents = [one.predicate for one in logic.atoms_of(count.formula)]
+        if {one.population for one in count.variables} != {population} or not all(map(is_independent, parents)):
+            raise NotLiftable("a count does not concentrate")
+        binding: dict[Term, Term] = {}
+        for variable in count.variables:
+            binding[variable] = situation.stranger(population, [*atom.arguments, *binding.values()])
+        return field.truth(logic.rewrite(count.formula, binding))
+
+    if any(tally.predicate.populations[0] != population for tally in situation.tallies):
+        return None
+    slope = leading.value({symbol: density(own.used[symbol]) for symbol in leading.symbols}, Decimal)
+    return None if abs(slope) < _TIE else "tends to 1" if (slope > 0) == (state == TRUE) else "tends to 0"

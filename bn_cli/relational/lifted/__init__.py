@@ -1,0 +1,1 @@
+"""Exact inference by summing over how many individuals are of each kind, never over who they are."""

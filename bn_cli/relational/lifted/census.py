@@ -1,0 +1,124 @@
+"""Who can stand for whom: individuals with the same evidence form a group, and a few are kept apart."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import permutations, product
+
+from bn_cli.relational.lifted.tables import NotLiftable
+from bn_cli.relational.logic import Atom, Individual, LogicalVariable, Term
+from bn_cli.relational.model import RelationalModel
+from bn_cli.relational.polynomial import Polynomial
+
+_MOST_PINNED = 12
+_MOST_GROUPS = 64
+_MOST_INSTANCES = 20_000  # over all the rules
+_SEATS = 16  # representatives of a group, more than a formula has variables
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Its representatives are individuals with negative numbers, and distinct from each other."""
+
+    population: str
+    position: int
+    members: tuple[Term, ...]  # empty for the rest of the population, of whom nothing is known
+    size: Polynomial
+
+    def representative(self, seat: int = 0) -> Individual:
+        return Individual(self.population, -1 - self.position * _SEATS - seat)
+
+
+def representatives(terms: Iterable[Term]) -> tuple[Individual, ...]:
+    """By group, then by seat."""
+    return tuple(sorted({term for term in terms if isinstance(term, Individual) and term.number < 0}, reverse=True))
+
+
+class Census:
+    """The size of a population is the symbol of its name, so that one census serves every size."""
+
+    def __init__(self, model: RelationalModel, evidence: Mapping[Atom, int], pinned: Iterable[Term] = ()) -> None:
+        self.pinned = _cover(evidence, [*model.constants, *pinned])
+        self.groups: list[Group] = []
+        self.observed: dict[Atom, int] = {}  # of pinned individuals and first representatives
+        self._instances = 0
+        facts: dict[Term, set[tuple[Atom, int]]] = {}
+        for atom, state in evidence.items():
+            if loose := [term for term in atom.arguments if term not in self.pinned]:
+                anyone = LogicalVariable("", loose[0].population)
+                facts.setdefault(loose[0], set()).add((atom.bound({loose[0]: anyone}), state))
+            else:
+                self.observed[atom] = state
+        alike: dict[frozenset[tuple[Atom, int]], list[Term]] = {}
+        for individual, known in facts.items():
+            alike.setdefault(frozenset(known), []).append(individual)
+        if len(alike) > _MOST_GROUPS:
+            raise NotLiftable("the evidence tells too many individuals apart")
+        firsts: dict[Term, Term] = {}
+        for members in alike.values():
+            firsts[members[0]] = self._add(members[0].population, members, Polynomial.of(len(members)))
+        self.observed |= {
+            atom.bound(firsts): state for atom, state in evidence.items() if firsts.keys() & atom.arguments
+        }
+        apart = Counter(individual.population for individual in (*self.pinned, *facts))
+        for name in model.populations:
+            self._add(name, (), Polynomial.of(name) - Polynomial.of(apart[name]))
+
+    def _add(self, population: str, members: Sequence[Term], size: Polynomial) -> Individual:
+        self.groups.append(Group(population, len(self.groups), tuple(members), size))
+        return self.groups[-1].representative()
+
+    def group(self, representative: Individual) -> Group:
+        return self.groups[(-1 - representative.number) // _SEATS]
+
+    def owner(self, atom: Atom) -> Group | None:
+        """The group of an atom with one representative; None when all its individuals are pinned."""
+        return next(map(self.group, representatives(atom.arguments)), None)
+
+    def canonical(self, atom: Atom) -> Atom:
+        """An atom with one representative, as that of the first in its group."""
+        return atom.bound({one: self.group(one).representative() for one in representatives(atom.arguments)})
+
+    def known(self, atoms: Iterable[Atom]) -> dict[Atom, int]:
+        alone = ((atom, self.canonical(atom)) for atom in atoms if len(representatives(atom.arguments)) < 2)
+        return {atom: self.observed[first] for atom, first in alone if first in self.observed}
+
+    def assignments(self, variables: Sequence[LogicalVariable]) -> Iterator[dict[Term, Term]]:
+        """One for each way in which the variables can be pinned individuals, members of groups, and equal."""
+        if not variables:
+            yield {}
+            return
+        *others, variable = variables
+        for binding in self.assignments(others):
+            seated = representatives(binding.values())
+            choices: list[Term] = [*self.pinned, *seated]
+            for group in self.groups:
+                taken = sum(self.group(one) is group for one in seated)
+                if not group.members or taken < len(group.members):
+                    choices.append(group.representative(taken))
+            for choice in choices:
+                if choice.population == variable.population:
+                    self._instances += 1
+                    if self._instances > _MOST_INSTANCES:
+                        raise NotLiftable("the formulae have too many kinds of instance")
+                    yield binding | {variable: choice}
+
+    def reseatings(self, seated: Sequence[Individual]) -> list[dict[Term, Term]]:
+        """Every way to swap representatives within their groups."""
+        rows = [[one for one in seated if self.group(one) is group] for group in dict.fromkeys(map(self.group, seated))]
+        return [
+            {one: other for row, order in zip(rows, orders, strict=True) for one, other in zip(row, order, strict=True)}
+            for orders in product(*map(permutations, rows))
+        ]
+
+
+def _cover(evidence: Iterable[Atom], required: Iterable[Term]) -> list[Term]:
+    """Pin enough individuals that no observed atom is about two who are not."""
+    pinned = list(dict.fromkeys(required))
+    links = [atom.arguments for atom in evidence if len(atom.arguments) > 1]
+    while len(pinned) <= _MOST_PINNED:
+        links = [link for link in links if len(set(link).difference(pinned)) > 1]
+        if not links:
+            return pinned
+        pinned.append(Counter(term for link in links for term in link if term not in pinned).most_common(1)[0][0])
+    raise NotLiftable("the formulae and the evidence on relations single out too many individuals")

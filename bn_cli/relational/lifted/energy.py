@@ -1,0 +1,200 @@
+"""The log weight of a world as a polynomial in how many individuals are in each cell.
+
+A cell is a joint state of some atoms of one individual. The cells of a block partition a group, and the blocks of
+one group are about different atoms. An atom of pinned individuals is a block of one.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from itertools import product
+from math import prod
+from typing import TypeVar
+
+import numpy as np
+
+from bn_cli.relational import logic
+from bn_cli.relational.lifted.census import Census, Group, representatives
+from bn_cli.relational.lifted.tables import LogTable, NotLiftable, states_of, summed_out
+from bn_cli.relational.logic import Atom, Formula, Individual, LogicalVariable, Predicate
+from bn_cli.relational.polynomial import Polynomial
+from bn_cli.relational.precise import NEVER, ONE
+
+_MOST_CELLS = 128  # in a block
+_MOST_WORK = 200_000  # monomials formed
+
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Block:
+    size: Polynomial
+    cells: tuple[str, ...]  # the symbols of their counts
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """A symbol for the log probability of a state, given the logits of all the states.
+
+    In a count of broken formulae, the same symbol stands for whether the state is ruled out.
+    """
+
+    symbol: str
+    predicate: Predicate
+    logits: tuple[Polynomial, ...]
+    state: int
+
+    def substituted(self, replacements: Mapping[str, Polynomial]) -> "Softmax":
+        return replace(self, logits=tuple(logit.substituted(replacements) for logit in self.logits))
+
+
+@dataclass(frozen=True, eq=False)
+class Energy:
+    blocks: tuple[Block, ...]
+    log_weight: Polynomial
+    softmaxes: tuple[Softmax, ...]
+    tallies: Mapping[int, Polynomial]  # by their position in the evidence
+
+
+@dataclass(frozen=True)
+class Share:
+    """A table that counts once for each way to choose distinct individuals for the representatives."""
+
+    table: LogTable  # an entry may also be a polynomial
+    seated: tuple[Individual, ...]
+    times: Polynomial = field(default_factory=lambda: Polynomial.of(1))
+    orders: int = 1  # how many of those ways are the same set of instances
+
+
+def connected(links: Iterable[Iterable[_Item]]) -> list[list[_Item]]:
+    """The items, in sets that no link joins."""
+    homes: dict[_Item, list[_Item]] = {}
+    for link in links:
+        parts = {id(home): home for home in (homes.setdefault(item, [item]) for item in link)}
+        whole, *others = sorted(parts.values(), key=len, reverse=True) or [[]]
+        for part in others:
+            whole.extend(part)
+            homes.update(dict.fromkeys(part, whole))
+    return list({id(home): home for home in homes.values()}.values())
+
+
+class EnergyBuilder:
+    """Takes tables over one individual, shares over any number, and counts; sums out whatever only the first see."""
+
+    def __init__(self, census: Census, tallied: Sequence[tuple[Predicate, int]]) -> None:
+        self.census = census
+        self.shares: list[Share] = []
+        self.softmaxes: list[Softmax] = []
+        self._own: dict[Group | None, list[LogTable]] = {group: [] for group in (*census.groups, None)}
+        self._counts: dict[str, list[Share]] = {}
+        self._cells: dict[Atom, tuple[list[Atom], dict[str, tuple[int, ...]]]] = {}  # the block of each atom
+        self._work = 0
+        self._tallies = []
+        for predicate, state in tallied:
+            anyone = LogicalVariable("", predicate.populations[0])
+            self._tallies.append(self.count([anyone], logic.Is(Atom(predicate, (anyone,)), state)))
+
+    def add(self, table: LogTable, group: Group | None) -> None:
+        """A table that each member of the group has once; without a group, one that the world has once."""
+        self._own[group].append(table)
+
+    def count(self, variables: Sequence[LogicalVariable], formula: Formula) -> Polynomial:
+        """A symbol for how often the formula holds."""
+        symbol = f"count {len(self._counts)}"
+        self._counts[symbol] = []
+        for binding in self.census.assignments(variables):
+            instance = logic.rewrite(formula, binding)
+            atoms, states = states_of(written := logic.atoms_of(instance), self.census.known(written))
+            truth = LogTable.over(atoms, logic.holds(instance, states).astype(int).astype(object))
+            self._counts[symbol].append(Share(truth, representatives(binding.values())))
+        return Polynomial.of(symbol)
+
+    @property
+    def counted_atoms(self) -> list[Atom]:
+        return [atom for shares in self._counts.values() for share in shares for atom in share.table.atoms]
+
+    def energy(self) -> Energy:
+        seen = [*self.counted_atoms, *(atom for share in self.shares for atom in share.table.atoms)]
+        shared = dict.fromkeys(map(self.census.canonical, seen))
+        for group, tables in self._own.items():
+            atoms = (atom for table in tables for atom in table.atoms if self.census.owner(atom) is group)
+            tables[:] = summed_out(tables, dict.fromkeys(atom for atom in atoms if atom not in shared))
+            for table in tables:
+                self.shares.append(Share(table, (group.representative(),) if group else ()))
+                shared.update(dict.fromkeys(table.atoms))
+        every = [*self.shares, *(share for shares in self._counts.values() for share in shares)]
+        links = (link for share in every for link in self._links(share))
+        blocks = [self._block(at, atoms) for at, atoms in enumerate(connected(links))]
+        counts = {symbol: Polynomial.sum(map(self._polynomial, shares)) for symbol, shares in self._counts.items()}
+        return Energy(
+            tuple(blocks),
+            Polynomial.sum(map(self._polynomial, self.shares)),
+            tuple(softmax.substituted(counts) for softmax in self.softmaxes),
+            {at: tally.substituted(counts) for at, tally in enumerate(self._tallies)},
+        )
+
+    def _links(self, share: Share) -> list[list[Atom]]:
+        """The share's atoms, as those of first representatives, in lists that one block must hold together."""
+        links: dict[Group | Atom, list[Atom]] = {}
+        for atom in dict.fromkeys(map(self.census.canonical, share.table.atoms)):
+            links.setdefault(self.census.owner(atom) or atom, []).append(atom)
+        return list(links.values())
+
+    def _block(self, position: int, atoms: list[Atom]) -> Block:
+        if logic.entries_of(atoms) > _MOST_CELLS or len(atoms) > _MOST_CELLS.bit_length():
+            raise NotLiftable("there are too many kinds of individual to count")
+        possible = np.ones(logic.shape_of(atoms), dtype=bool)
+        group = self.census.owner(atoms[0])
+        for table in self._own[group]:
+            if table.atoms and {*table.atoms} <= {*atoms}:
+                possible &= table.at(logic.grid(atoms)) != NEVER
+        cells = {f"cell {position}.{at}": tuple(states) for at, states in enumerate(np.argwhere(possible).tolist())}
+        self._cells.update(dict.fromkeys(atoms, (atoms, cells)))
+        return Block(group.size if group else Polynomial.of(1), tuple(cells))
+
+    def _kinds(self, atoms: list[Atom]) -> dict[tuple[int, ...], Polynomial]:
+        """How many individuals have each joint state of some atoms of one block."""
+        block, cells = self._cells[atoms[0]]
+        kinds: dict[tuple[int, ...], list[Polynomial]] = {}
+        for symbol, states in cells.items():
+            kinds.setdefault(tuple(states[block.index(atom)] for atom in atoms), []).append(Polynomial.of(symbol))
+        return {states: Polynomial.sum(symbols) for states, symbols in kinds.items()}
+
+    def _polynomial(self, share: Share) -> Polynomial:
+        # Each representative with atoms in the table, and each atom of pinned individuals, chooses a kind.
+        holders = {atom: representatives(atom.arguments) or atom for atom in share.table.atoms}
+        links = {atom: link for link in self._links(share) for atom in link}
+        choosers = {holder: links[self.census.canonical(atom)] for atom, holder in holders.items()}
+        kinds = [self._kinds(link) for link in choosers.values()]
+        self._work += prod(sum(len(count.terms) for count in choices.values()) for choices in kinds)
+        if self._work > _MOST_WORK:
+            raise NotLiftable("there are too many kinds of individual to count")
+        places = [
+            (list(choosers).index(holder), choosers[holder].index(self.census.canonical(atom)))
+            for atom, holder in holders.items()
+        ]
+        parts = []
+        for chosen in product(*kinds):
+            entry: Polynomial | int | Decimal = share.table.values[tuple(chosen[chooser][at] for chooser, at in places)]
+            if entry:
+                counts = [(link[0], kind) for link, kind in zip(choosers.values(), chosen, strict=True)]
+                ways = _without_replacement(
+                    counts, [choices[kind] for choices, kind in zip(kinds, chosen, strict=True)]
+                )
+                parts.append((entry if isinstance(entry, Polynomial) else Polynomial.of(entry)) * ways)
+        busy = [one for one in share.seated if (one,) in choosers]
+        groups = [self.census.group(one) for one in (*busy, *(one for one in share.seated if one not in busy))]
+        idle = _without_replacement(groups, [group.size for group in groups], skipped=len(busy))
+        total = Polynomial.sum(parts) * idle * share.times
+        return total + total.finite * Polynomial.of(ONE / share.orders - 1)
+
+
+def _without_replacement(urns: Sequence[Hashable], sizes: Sequence[Polynomial], skipped: int = 0) -> Polynomial:
+    """The number of ways to draw from each urn in turn, after the first few draws."""
+    drawn: Counter[Hashable] = Counter()
+    ways = []
+    for urn, size in zip(urns, sizes, strict=True):
+        ways.append(size - Polynomial.of(drawn[urn]))
+        drawn[urn] += 1
+    return Polynomial.product(ways[skipped:])

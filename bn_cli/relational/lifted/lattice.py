@@ -1,0 +1,113 @@
+"""All the vectors of counts that meet some totals, a chunk at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache, lru_cache, reduce
+from math import comb, factorial, lgamma, log, pi, prod
+
+import numpy as np
+
+from bn_cli.model import Array
+from bn_cli.relational.logic import Integers
+
+_CHUNK = 2**14  # points; their arrays stay in the processor's cache
+_TABULATED = 2**12
+_HALF_LOG_TWO_PI = Decimal("0.918938533204672741780329736405617639861397473637783412817")
+
+
+@dataclass(frozen=True)
+class Total:
+    symbols: tuple[str, ...]
+    number: int
+
+
+class Lattice:
+    """Every symbol is in one of the blocks. The last symbol of a block or a tally is what the others leave."""
+
+    def __init__(self, blocks: Sequence[Total], tallies: Sequence[Total]) -> None:
+        def tallied(symbol: str) -> int:
+            return sum(symbol in tally.symbols for tally in tallies)
+
+        # With the largest block last, and tallied counts before the others, the totals settle the widest ranges.
+        self.blocks = sorted(blocks, key=lambda block: block.number)
+        self._order = [symbol for block in self.blocks for symbol in sorted(block.symbols, key=tallied, reverse=True)]
+        self._totals = [*blocks, *tallies]
+        self._settled = {
+            max(total.symbols, key=self._order.index): at for at, total in enumerate(self._totals) if total.symbols
+        }
+        self._empty = any(total.number < 0 or (total.number and not total.symbols) for total in self._totals)
+
+    def size(self) -> int:
+        """An upper bound on the number of points."""
+        size = 0 if self._empty else 1
+        for block in self.blocks:
+            free = [symbol for symbol in block.symbols if symbol not in self._settled]
+            ranges = (min(total.number for total in self._totals if symbol in total.symbols) + 1 for symbol in free)
+            size *= min(comb(block.number + len(free), len(free)), prod(ranges))
+        return size
+
+    def chunks(self) -> Iterator[tuple[int, dict[str, Integers]]]:
+        """How many points, and their counts."""
+        if not self._empty:
+            yield from self._extend(1, {}, [np.array([total.number]) for total in self._totals])
+
+    def _extend(
+        self, size: int, counts: dict[str, Integers], left: list[Integers]
+    ) -> Iterator[tuple[int, dict[str, Integers]]]:
+        if len(counts) == len(self._order):
+            yield size, counts
+            return
+        symbol = self._order[len(counts)]
+        within = [at for at, total in enumerate(self._totals) if symbol in total.symbols]
+        ending = [at for at in within if all(other in counts or other == symbol for other in self._totals[at].symbols)]
+        most = reduce(np.minimum, [left[at] for at in within])
+        for rows, values in _settle(most, [left[at] for at in ending]) if ending else _ranges(most):
+            rest = [room[rows] - values if at in within else room[rows] for at, room in enumerate(left)]
+            yield from self._extend(
+                len(values), {key: one[rows] for key, one in counts.items()} | {symbol: values}, rest
+            )
+
+
+def _settle(most: Integers, needed: list[Integers]) -> Iterator[tuple[Integers | slice, Integers]]:
+    fits = reduce(np.maximum, needed) == most
+    if fits.all():
+        yield slice(None), most
+    elif fits.any():
+        yield np.flatnonzero(fits), most[fits]
+
+
+def _ranges(most: Integers) -> Iterator[tuple[Integers | slice, Integers]]:
+    """Each row with each value from zero to its most."""
+    ends = np.cumsum(most + 1)
+    starts = ends - most - 1
+    for start in range(0, int(ends[-1]), _CHUNK):
+        stop = min(start + _CHUNK, int(ends[-1]))
+        first, last = np.searchsorted(ends, (start, stop - 1), side="right")
+        widths = np.minimum(ends[first : last + 1], stop) - np.maximum(starts[first : last + 1], start)
+        rows = np.repeat(np.arange(first, last + 1), widths)
+        yield rows, np.arange(start, stop) - starts[rows]
+
+
+@cache
+def _small_log_factorials() -> Array:
+    return np.array([lgamma(number + 1) for number in range(_TABULATED)])
+
+
+def log_factorials(numbers: Integers) -> Array:
+    table = _small_log_factorials()
+    if numbers.max() < _TABULATED:
+        return table[numbers]
+    large = np.maximum(numbers, 1.0)
+    stirling = (large + 0.5) * np.log(large) - large + (log(2 * pi) / 2 + 1 / (12 * large))
+    return np.where(numbers < _TABULATED, table[np.minimum(numbers, _TABULATED - 1)], stirling)
+
+
+@lru_cache(maxsize=_TABULATED)
+def precise_log_factorial(number: int) -> Decimal:
+    """To 1e-19, where a double has lost its sixth decimal by a billion."""
+    if number < 200:
+        return Decimal(factorial(number)).ln()
+    large = Decimal(number)
+    series = 1 / (12 * large) - 1 / (360 * large**3) + 1 / (1260 * large**5)
+    return (large + Decimal("0.5")) * large.ln() - large + _HALF_LOG_TWO_PI + series

@@ -1,0 +1,131 @@
+"""The energy of relational logistic regression: the evidence and its ancestors, each given its parents."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bn_cli.relational import logic
+from bn_cli.relational.counts import Count, logits
+from bn_cli.relational.lifted.census import Census, Group, representatives
+from bn_cli.relational.lifted.energy import Energy, EnergyBuilder, Share, Softmax
+from bn_cli.relational.lifted.tables import (
+    LogTable,
+    NotLiftable,
+    instance_table,
+    joined,
+    log_totals,
+    no_value,
+    states_of,
+)
+from bn_cli.relational.logic import Atom, Predicate, Term
+from bn_cli.relational.model import RelationalModel
+from bn_cli.relational.ownership import rules_of
+from bn_cli.relational.polynomial import Polynomial
+from bn_cli.relational.precise import NEVER
+
+_MOST_SOFTMAXES = 256
+
+
+class _Inseparable(NotLiftable):
+    """An individual of this group depends on its relations to others."""
+
+    def __init__(self, atom: Atom, group: Group | None) -> None:
+        super().__init__(f"the counts behind {atom.predicate.name} are not over independent individuals")
+        self.members = group.members if group else ()
+
+
+def rlr_energy(
+    model: RelationalModel, evidence: Mapping[Atom, int], tallied: Sequence[tuple[Predicate, int]]
+) -> Energy:
+    pinned: list[Term] = []
+    while True:
+        try:
+            return _Ancestry(model, EnergyBuilder(Census(model, evidence, pinned), tallied)).energy()
+        except _Inseparable as error:
+            if not error.members:
+                raise
+            pinned.extend(error.members)  # a relation to a pinned individual is a property of the other
+
+
+class _Ancestry:
+    def __init__(self, model: RelationalModel, builder: EnergyBuilder) -> None:
+        self._model = model
+        self._builder = builder
+        self._census = builder.census
+        self._symbols: dict[Count, Polynomial] = {}
+
+    def energy(self) -> Energy:
+        done: set[Atom] = set()
+        pending = list(self._census.observed)
+        while pending := [atom for atom in dict.fromkeys([*pending, *self._builder.counted_atoms]) if atom not in done]:
+            done.update(pending)
+            pending = [parent for atom in pending for parent in self._add(atom)]
+        return self._builder.energy()
+
+    def _add(self, atom: Atom) -> Sequence[Atom]:
+        """Add the atom's distribution, and return the parents that it does not count."""
+        rules = rules_of(self._model, atom)
+        for (rule, _, _), _ in rules:
+            if rule.quantified:
+                raise NotLiftable(f"{rule} has a quantifier")
+        tables = [
+            instance_table(rule, binding, self._known([one.bound(binding) for one in rule.atoms], but=atom))
+            for (rule, _, summed), binding in rules
+            if not summed
+        ]
+        local = joined(tables, last=[atom])
+        if len(tables) < len(rules):
+            return self._add_aggregate(atom, local)
+        totals = log_totals(local.values)
+        if (totals == NEVER).any():
+            raise no_value(atom.predicate)
+        atoms, states = states_of(local.atoms, self._census.known([atom]))
+        distribution = LogTable.over(local.atoms, local.values - totals[..., None])
+        self._builder.add(LogTable.over(atoms, distribution.at(states)), self._census.owner(atom))
+        return atoms
+
+    def _known(self, atoms: Sequence[Atom], but: Atom) -> dict[Atom, int]:
+        return self._census.known(atom for atom in atoms if atom != but)
+
+    def _add_aggregate(self, atom: Atom, local: LogTable) -> Sequence[Atom]:
+        """A softmax for each state of the atom and of the parents that it sees one by one."""
+        aggregate = logits(self._model, atom, aggregates_only=True)
+        truths = {symbol: count.formula for symbol, count in aggregate.used.items() if not count.variables}
+        counts = {symbol: self._count(atom, count) for symbol, count in aggregate.used.items() if count.variables}
+        seen = [*local.atoms, *(parent for formula in truths.values() for parent in logic.atoms_of(formula))]
+        known = self._census.known(seen)
+        atoms, _ = states_of(seen, known)
+        entries = np.empty(logic.shape_of(atoms), dtype=object)
+        for index in np.ndindex(entries.shape):
+            states = {one: np.asarray(state) for one, state in (*known.items(), *zip(atoms, index, strict=True))}
+            values = {symbol: Polynomial.of(int(logic.holds(formula, states))) for symbol, formula in truths.items()}
+            own = local.at(states | {atom: np.arange(len(atom.predicate.states))})
+            full = [
+                one.substituted(counts | values) + Polynomial.of(more)
+                for one, more in zip(aggregate.states, own, strict=True)
+            ]
+            entry = Polynomial.of(self._softmax(atom.predicate, tuple(full), int(states[atom])))
+            entries[index] = entry + entry * Polynomial.of(NEVER) if full[int(states[atom])].broken else entry
+        self._builder.shares.append(Share(LogTable(tuple(atoms), entries), representatives(atom.arguments)))
+        return atoms
+
+    def _softmax(self, predicate: Predicate, full: tuple[Polynomial, ...], state: int) -> str:
+        softmaxes = self._builder.softmaxes
+        for known in softmaxes:  # cells with equal symbols can be pooled
+            if known.state == state and [one.terms for one in known.logits] == [one.terms for one in full]:
+                return known.symbol
+        if len(softmaxes) == _MOST_SOFTMAXES:
+            raise NotLiftable(f"{predicate.name} has too many parents that it does not count")
+        softmaxes.append(Softmax(f"softmax {len(softmaxes)}", predicate, full, state))
+        return softmaxes[-1].symbol
+
+    def _count(self, child: Atom, count: Count) -> Polynomial:
+        if count.formula is True:
+            return Polynomial.of(count.variables[0].population)
+        if len(count.variables) > 1:
+            raise _Inseparable(child, None)
+        if representatives(logic.terms_of(count.formula)):
+            raise _Inseparable(child, self._census.owner(child))
+        if count not in self._symbols:
+            self._symbols[count] = self._builder.count(count.variables, count.formula)
+        return self._symbols[count]

@@ -1,0 +1,157 @@
+"""The value of a sum over counts.
+
+Doubles find the terms that matter. Where the log weights are so large that doubles blur them, those terms are
+worked out again in decimals.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import reduce
+from math import inf, lgamma, log
+from typing import Any
+
+import numpy as np
+
+from bn_cli.model import Array
+from bn_cli.relational.lifted.lattice import Lattice, Total, log_factorials, precise_log_factorial
+from bn_cli.relational.lifted.pools import Sum
+from bn_cli.relational.lifted.tables import no_value
+from bn_cli.relational.logic import Integers
+from bn_cli.relational.polynomial import Polynomial
+from bn_cli.relational.precise import NEVER, log_add, log_add_arrays, precisely
+
+_SHARP = 2.0**20  # doubles hold log weights up to this to about 1e-10
+_FEW = 64  # terms, for which decimals cost little
+_HANDFUL = 8
+_MARGIN = 45.0  # terms this far below the largest add nothing
+_SECONDS_PER_OPERATION = 1.5e-9
+
+
+@dataclass(frozen=True)
+class _Arithmetic:
+    number: Callable[[Decimal], Any]
+    kind: type
+    log_add: Callable[[Any, Any], Any]
+
+
+_DOUBLES = _Arithmetic(float, float, np.logaddexp)
+_DECIMALS = _Arithmetic(Decimal, object, log_add_arrays)
+
+
+def lattice_of(terms: Sum, sizes: Mapping[str, int], tallied: Sequence[int]) -> Lattice:
+    blocks = [Total(block.cells, block.size.value(sizes, int)) for block in terms.blocks]
+    return Lattice(blocks, [Total(one.symbols, tallied[at] - int(one.constant)) for at, one in terms.tallies.items()])
+
+
+class Summation:
+    """A sum at given sizes, with the numbers of its tallies."""
+
+    def __init__(self, terms: Sum, sizes: Mapping[str, int], tallied: Sequence[int]) -> None:
+        self._sum = terms
+        self._sizes = sizes
+        self._lattice = lattice_of(terms, sizes, tallied)
+        self._split = [block for block in self._lattice.blocks if len(block.symbols) > 1]
+        self.points = self._lattice.size()
+        # How many hard formulae are broken is never rounded.
+        self._integer: type = np.int64 if self._magnitude(lambda log_weight: log_weight.broken) < 2**62 else object
+
+    @property
+    def seconds(self) -> float:
+        """A rough forecast."""
+        choices = [*(softmax.logits for softmax in self._sum.softmaxes), *self._sum.slopes.values()]
+        polynomials = [self._sum.log_weight, *(one for choice in choices for one in choice)]
+        operations = sum(len(monomial) + 1 for polynomial in polynomials for monomial in polynomial.terms)
+        operations += 20 * len(polynomials) + 8 * sum(len(block.symbols) for block in self._split)
+        return float(min(self.points, 10**200) * operations) * _SECONDS_PER_OPERATION
+
+    @precisely
+    def log_value(self, report: Callable[[float], None]) -> Decimal:
+        """`report` hears what share of the terms is done."""
+        magnitude = self._magnitude(lambda log_weight: log_weight.finite)
+        factorials = sum(lgamma(block.number + 1) for block in self._split)
+        blurred = magnitude + factorials > _SHARP or self.points <= _HANDFUL
+        margin = _MARGIN + magnitude * 1e-14
+        best, rough, done = -inf, -inf, 0
+        contenders: list[tuple[Array, dict[str, Integers]]] = []
+        for size, counts in self._lattice.chunks():
+            weights = np.broadcast_to(self._log_weights(counts, _DOUBLES) + self._log_ways(counts), size)
+            if (top := float(weights.max())) > max(best - margin, -inf):
+                best = max(best, top)
+                near = np.flatnonzero(weights >= best - margin)
+                rough = np.logaddexp(rough, top + log(np.exp(weights[near] - top).sum()))
+                if blurred:
+                    contenders = [one for one in contenders if one[0].max() >= best - margin]
+                    contenders.append((weights[near], {symbol: values[near] for symbol, values in counts.items()}))
+            done += size
+            report(done / self.points)
+        if best == -inf:
+            return NEVER
+        offset: Decimal = self._sum.offset.value(self._sizes, Decimal)
+        if blurred:
+            kept = np.concatenate([weights for weights, _ in contenders]) >= best - margin
+            # The rounding of many factorials averages out, and of log weights no larger than they are.
+            if kept.sum() <= _FEW or magnitude > max(_SHARP, 4 * factorials):
+                counts = {key: np.concatenate([one[key] for _, one in contenders])[kept] for key in contenders[0][1]}
+                return offset + self._precise(counts, int(kept.sum()))
+        return offset + Decimal(float(rough))
+
+    def _precise(self, counts: dict[str, Integers], size: int) -> Decimal:
+        weights = self._log_weights(counts, _DECIMALS)
+        if size > _FEW:
+            top: Decimal = np.max(weights)
+            return top + Decimal(np.logaddexp.reduce(np.asarray(weights - top, dtype=float) + self._log_ways(counts)))
+        for block in self._split:
+            shares = sum(np.frompyfunc(precise_log_factorial, 1, 1)(counts[symbol]) for symbol in block.symbols)
+            weights = weights + precise_log_factorial(block.number) - shares
+        return reduce(log_add, np.broadcast_to(np.asarray(weights, dtype=object), size).tolist(), NEVER)
+
+    def _log_ways(self, counts: Mapping[str, Integers]) -> Any:
+        return sum(
+            lgamma(block.number + 1) - sum(log_factorials(counts[symbol]) for symbol in block.symbols)
+            for block in self._split
+        )
+
+    def _magnitude(self, part: Callable[[Polynomial], Polynomial]) -> float:
+        """A bound on the terms that make up this part of a log weight."""
+        bounds: dict[str, float] = {symbol: block.number for block in self._lattice.blocks for symbol in block.symbols}
+        bounds |= self._sizes
+
+        def bound(polynomials: Sequence[Polynomial]) -> float:
+            return 1 + sum(part(one).magnitude(bounds) for one in polynomials)
+
+        bounds |= {softmax.symbol: bound(softmax.logits) for softmax in self._sum.softmaxes}
+        pools = sum(bounds[head] * bound(slopes) for head, slopes in self._sum.slopes.items())
+        return bound([self._sum.log_weight]) + pools
+
+    def _log_weights(self, counts: Mapping[str, Integers], arithmetic: _Arithmetic) -> Any:
+        """At each point, without the offset and the multinomial coefficients."""
+        number, never = arithmetic.number, arithmetic.number(NEVER)
+        values: dict[str, Any] = {symbol: one.astype(arithmetic.kind) for symbol, one in counts.items()}
+        whole: dict[str, Any] = {symbol: one.astype(self._integer, copy=False) for symbol, one in counts.items()}
+        values |= self._sizes
+        whole |= self._sizes
+
+        def best(options: Sequence[Polynomial]) -> tuple[list[Any], list[Any], Any]:
+            """Their log weights, how many hard formulae each breaks, and the log total of those that break fewest."""
+            weights = [option.finite.value(values, number) for option in options]
+            broken: list[Any] = [np.asarray(option.broken.value(whole, int), dtype=self._integer) for option in options]
+            kept = weights
+            if any(option.broken for option in options):
+                fewest = reduce(np.minimum, broken)
+                kept = [np.where(one == fewest, weight, never) for weight, one in zip(weights, broken, strict=True)]
+            return weights, broken, reduce(arithmetic.log_add, kept)
+
+        for softmax in self._sum.softmaxes:
+            weights, broken, total = best(softmax.logits)
+            if np.any(reduce(np.minimum, broken)):
+                raise no_value(softmax.predicate)
+            values[softmax.symbol] = weights[softmax.state] - total
+            whole[softmax.symbol] = np.asarray(broken[softmax.state] != 0).astype(np.int64).astype(self._integer)
+        log_weight = self._sum.log_weight.finite.value(values, number)
+        breaches = self._sum.log_weight.broken.value(whole, int)
+        for head, slopes in self._sum.slopes.items():
+            _, broken, total = best([Polynomial(), *slopes])
+            log_weight = log_weight + values[head] * total
+            breaches = breaches + whole[head] * reduce(np.minimum, broken)
+        return np.where(breaches == 0, log_weight, never) if np.any(breaches) else log_weight

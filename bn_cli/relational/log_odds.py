@@ -1,0 +1,64 @@
+"""The log-odds of an rlr child as a polynomial in counts, written out for people."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from bn_cli.relational.counts import logits
+from bn_cli.relational.logic import BOOLEAN, Atom, Individual, LogicalVariable, Term
+from bn_cli.relational.model import RelationalModel
+from bn_cli.relational.polynomial import Polynomial
+from bn_cli.relational.precise import precisely
+from bn_cli.relational.situation import split_atom, state_named
+
+_MOST_TERMS = 40
+
+
+@dataclass(frozen=True)
+class LogOdds:
+    subject: str  # the atom; with more than two states, one state against another
+    polynomial: str
+    symbols: dict[str, str]  # what each letter counts
+
+
+@precisely
+def log_odds_of(model: RelationalModel, query: str) -> LogOdds | None:
+    """None for an atom that depends on nothing."""
+    subject, _, state_name = query.partition("=")
+    predicate, names = split_atom(model, subject)
+    arguments: list[Term] = []
+    for name, population in zip(names, predicate.populations, strict=True):
+        named = {label: number for number, label in enumerate(model.populations[population].named)}
+        # Without a population, the variable cannot be mistaken for one of a formula's own.
+        arguments.append(Individual(population, named[name]) if name in named else LogicalVariable(name, ""))
+    own = logits(model, Atom(predicate, tuple(arguments)))
+    state = state_named(predicate, state_name) if state_name else 0
+    rival = len(own.states) - 1 if state < len(own.states) - 1 else 0
+    polynomial = own.states[state].finite - own.states[rival].finite
+    if not polynomial.symbols or len(polynomial.terms) > _MOST_TERMS:
+        return None
+    sizes = [symbol for symbol in polynomial.symbols if own.used[symbol].formula is True]
+    counts = [symbol for symbol in polynomial.symbols if own.used[symbol].variables and symbol not in sizes]
+    letters = _lettered("n", sizes) | _lettered("t", counts)
+    text = _written(polynomial, letters) + (
+        ", where no hard formula decides" if any(one.broken for one in own.states) else ""
+    )
+    against = "" if predicate.states == BOOLEAN else f" against {predicate.states[rival]}"
+    return LogOdds(query + against, text, {letter: symbol for symbol, letter in letters.items()})
+
+
+def _lettered(letter: str, symbols: list[str]) -> dict[str, str]:
+    return {symbol: letter if len(symbols) == 1 else f"{letter}{at}" for at, symbol in enumerate(symbols, 1)}
+
+
+def _written(polynomial: Polynomial, letters: dict[str, str]) -> str:
+    terms = []
+    for monomial in sorted(polynomial.terms, key=lambda monomial: (len(monomial), monomial)):
+        coefficient = float(polynomial.terms[monomial])
+        powers = [
+            letters.get(symbol, symbol) + (f"^{power}" if power > 1 else "")
+            for symbol, power in Counter(monomial).items()
+        ]
+        number = [] if abs(coefficient) == 1 and powers else [f"{abs(coefficient):.6g}"]
+        terms.append(("- " if coefficient < 0 else "+ ") + " ".join([*number, *powers]))
+    text = " ".join(terms)
+    return text[2:] if text[0] == "+" else "-" + text[2:]

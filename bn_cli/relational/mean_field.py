@@ -1,0 +1,134 @@
+"""The mean field: an atom's log-odds with each count replaced by its expected value, from parents to children."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from math import prod
+
+import numpy as np
+
+from bn_cli.errors import ImpossibleEvidence, InputError, OutOfReach
+from bn_cli.options import Options
+from bn_cli.relational import logic
+from bn_cli.relational.counts import Count, logits
+from bn_cli.relational.logic import BOOLEAN, FALSE, TRUE, Atom, Formula, Individual, LogicalVariable, Predicate, Term
+from bn_cli.relational.model import is_hard
+from bn_cli.relational.ownership import ancestors, ownership
+from bn_cli.relational.precise import NEVER, ONE, ZERO, log_add, precisely
+from bn_cli.relational.situation import Situation, Tally
+
+_MOST_ANCESTORS = 100
+_MOST_ATOMS = 16  # in one count
+
+
+class MeanField:
+    """`shares` replace those that follow from the observed counts."""
+
+    def __init__(self, situation: Situation, options: Options, shares: Mapping[Tally, Fraction] | None = None) -> None:
+        self._situation = situation
+        self._options = options
+        self._probabilities: dict[Atom, Decimal] = {}
+        self._expectations: dict[Count, Decimal] = {}
+        self._shares: dict[Predicate, Fraction] = {}  # of the unobserved atoms that are true
+        for tally in situation.tallies:
+            share = shares[tally] if shares else self._unobserved_share(tally)
+            share = share if tally.state == TRUE else 1 - share
+            if self._shares.setdefault(tally.predicate, share) != share:
+                raise ImpossibleEvidence
+
+    @precisely
+    def log_weights(self, atom: Atom) -> list[Decimal]:
+        """Of true and of false."""
+        situation = self._situation
+        above = ancestors(situation.model, atom.predicate)
+        if len(above) > _MOST_ANCESTORS:
+            raise OutOfReach(f"mean-field follows at most {_MOST_ANCESTORS} ancestors")
+        for predicate in (*(one.predicate for one in situation.evidence), *self._shares):
+            if predicate not in above:
+                cause = f"{predicate.name} is not an ancestor of {atom.predicate.name}"
+                raise InputError(f"mean-field takes evidence only on ancestors of the query, and {cause}")
+            _check_boolean(predicate)
+        for observed, state in situation.evidence.items():
+            rules = ownership(situation.model)[observed.predicate]
+            if any(is_hard(one.rule) for one in rules) and self._log_weights(observed)[state] == NEVER:
+                raise ImpossibleEvidence
+        return self._log_weights(atom)
+
+    def truth(self, formula: Formula) -> Decimal:
+        """The probability of a ground formula, its atoms being independent."""
+        if logic.quantified_in(formula):
+            raise InputError("mean-field needs log-odds that are a polynomial in counts, which a quantifier's are not")
+        atoms = logic.atoms_of(formula)
+        if len(atoms) > _MOST_ATOMS:
+            raise OutOfReach(f"mean-field takes at most {_MOST_ATOMS} atoms in one count")
+        chances = [(chance, 1 - chance) for chance in map(self._probability, atoms)]
+        worlds = np.argwhere(np.broadcast_to(logic.holds(formula, logic.grid(atoms)), logic.shape_of(atoms)))
+        return sum((prod(map(tuple.__getitem__, chances, world), start=ONE) for world in worlds), ZERO)
+
+    def _unobserved_share(self, tally: Tally) -> Fraction:
+        situation = self._situation
+        seen = [state for atom, state in situation.evidence.items() if atom.predicate is tally.predicate]
+        wanted, room = (
+            tally.number - seen.count(tally.state),
+            situation.sizes[tally.predicate.populations[0]] - len(seen),
+        )
+        if not 0 <= wanted <= room:
+            raise ImpossibleEvidence
+        return Fraction(wanted, room) if room else Fraction(1, 2)
+
+    def _log_weights(self, atom: Atom) -> list[Decimal]:
+        _check_boolean(atom.predicate)
+        own = logits(self._situation.model, atom)
+        if any(own.used[symbol].formula is not True for state in own.states for symbol in state.broken.symbols):
+            cause = f"a hard formula or a zero in a table makes those of {atom.predicate.name} infinite"
+            raise InputError(f"mean-field needs log-odds that are a polynomial in counts, and {cause}")
+        expected = {symbol: self._expected(count) for symbol, count in own.used.items()}
+        weights = [
+            NEVER if one.broken.value(expected, Decimal) else one.finite.value(expected, Decimal) for one in own.states
+        ]
+        if max(weights) == NEVER:
+            raise InputError(f"{atom.predicate.place}: the hard formulae leave {atom.predicate.name} no value")
+        return weights
+
+    def _probability(self, atom: Atom) -> Decimal:
+        _check_boolean(atom.predicate)
+        if atom in self._situation.evidence:
+            return ONE if self._situation.evidence[atom] == TRUE else ZERO
+        if (share := self._shares.get(atom.predicate)) is not None:
+            return Decimal(share.numerator) / share.denominator
+        if (atom := self._situation.typical(atom)) not in self._probabilities:
+            weights = self._log_weights(atom)
+            self._probabilities[atom] = (weights[TRUE] - log_add(weights[TRUE], weights[FALSE])).exp()
+        return self._probabilities[atom]
+
+    def _expected(self, count: Count) -> Decimal:
+        if count not in self._expectations:
+            self._options.report("Averaging")
+            mentioned = [term for term in logic.terms_of(count.formula) if isinstance(term, Individual)]
+            kinds = self._assignments(
+                count.variables, [*dict.fromkeys([*sorted(self._situation.singled_out), *mentioned])]
+            )
+            terms = (ways * self.truth(logic.rewrite(count.formula, binding)) for binding, ways in kinds)
+            self._expectations[count] = sum(terms, ZERO)
+        return self._expectations[count]
+
+    def _assignments(
+        self, variables: Sequence[LogicalVariable], apart: list[Term]
+    ) -> Iterator[tuple[dict[Term, Term], int]]:
+        """One of each kind, and how many there are like it."""
+        if not variables:
+            yield {}, 1
+            return
+        first, population = variables[0], variables[0].population
+        choices = [(one, 1, apart) for one in apart if one.population == population]
+        if others := self._situation.sizes[population] - len(choices):
+            stranger = self._situation.stranger(population, apart)
+            choices.append((stranger, others, [*apart, stranger]))
+        for individual, ways, taken in choices:
+            for binding, more in self._assignments(variables[1:], taken):
+                yield {first: individual, **binding}, ways * more
+
+
+def _check_boolean(predicate: Predicate) -> None:
+    if predicate.states != BOOLEAN:
+        raise InputError(f"mean-field is defined for Boolean predicates only, and {predicate.name} is not one")

@@ -1,0 +1,130 @@
+"""Choosing between counting and grounding, and an atom's distribution by either."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import partial, reduce
+from typing import Literal, TypeAlias, TypeVar
+
+from bn_cli.errors import ImpossibleEvidence, OutOfReach
+from bn_cli.options import Options, OutOfTime
+from bn_cli.relational.ground.needs import Needs
+from bn_cli.relational.lifted.partition import Partition
+from bn_cli.relational.lifted.tables import NotLiftable
+from bn_cli.relational.logic import Atom
+from bn_cli.relational.mean_field import MeanField
+from bn_cli.relational.precise import NEVER, log_add, precisely
+from bn_cli.relational.situation import Situation
+from bn_cli.units import duration
+
+Method: TypeAlias = Literal["lifted", "grounded"]
+
+_Answer = TypeVar("_Answer")
+
+_QUICK_SECONDS = 3.0  # counting that takes no longer is not worth avoiding
+_SMALL_GROUNDING = 20_000  # instances
+_MANY_PARTITIONS = 64
+
+
+@dataclass(frozen=True)
+class Distribution:
+    log_weights: Sequence[Decimal]  # of an atom's states
+    method: Method
+
+    def __post_init__(self) -> None:
+        if max(self.log_weights) == NEVER:
+            raise ImpossibleEvidence
+
+    @precisely
+    def log_odds(self, state: int) -> float:
+        others = reduce(log_add, [weight for at, weight in enumerate(self.log_weights) if at != state], NEVER)
+        return float(self.log_weights[state] - others)
+
+    def probability(self, state: int) -> float:
+        return sigmoid(self.log_odds(state))
+
+
+def sigmoid(log_odds: float) -> float:
+    small = math.exp(-abs(log_odds))
+    return (1 if log_odds >= 0 else small) / (1 + small)
+
+
+def count_or_ground(
+    situation: Situation,
+    asked: Sequence[Atom] | None,
+    options: Options,
+    partitions: Sequence[Callable[[], Partition | None]],
+    counted: Callable[[list[Decimal]], _Answer],
+    grounded: Callable[[Options], _Answer],
+) -> _Answer:
+    """Count where that applies, unless it is slow and grounding is quicker. None is a partition without worlds."""
+    try:
+        if len(partitions) > _MANY_PARTITIONS and _is_small(situation, asked):
+            with suppress(OutOfReach):
+                return grounded(_within(options, _QUICK_SECONDS))
+        plans = []
+        for partition in partitions:
+            options.report("Counting")
+            plans.append(partition())
+        seconds = sum(plan.seconds for plan in plans if plan)
+        if seconds > _QUICK_SECONDS and (seconds > options.seconds_left() or _is_small(situation, asked)):
+            with suppress(OutOfReach):
+                return grounded(_within(options, seconds))
+        if seconds > max(options.seconds_left(), _QUICK_SECONDS):
+            terms = float(min(sum(plan.terms for plan in plans if plan), 10**300))
+            estimate = f"the sum over counts has {terms:.2g} terms and would take about {duration(seconds)}"
+            raise OutOfReach(f"{estimate}; try a smaller --size, or raise --time-limit")
+        return counted([plan.log_value(options) if plan else NEVER for plan in plans])
+    except NotLiftable as error:
+        reason = str(error)
+    try:
+        return grounded(options)
+    except OutOfTime:
+        raise
+    except OutOfReach as error:
+        raise OutOfReach(f"{error}\nIt has to be grounded, because {reason}.") from None
+
+
+def _is_small(situation: Situation, asked: Sequence[Atom] | None) -> bool:
+    return Needs(situation, asked).costs().total() <= _SMALL_GROUNDING
+
+
+def _within(options: Options, seconds: float) -> Options:
+    return replace(
+        options, started=time.monotonic(), time_limit=min(seconds, options.seconds_left()), approximate=False
+    )
+
+
+def by_state(situation: Situation, atom: Atom) -> list[Callable[[], Partition | None]]:
+    """Z with the atom in each of its states."""
+
+    def partition(state: int) -> Partition | None:
+        if situation.evidence.get(atom, state) != state:
+            return None
+        return Partition(situation.given([(atom, state)]), atom.predicate)
+
+    return [partial(partition, state) for state in range(len(atom.predicate.states))]
+
+
+def distribution(situation: Situation, atom: Atom, options: Options) -> Distribution:
+    """In logarithms throughout, so that the odds survive where the probability rounds to 0 or 1."""
+    if situation.semantics == "mean-field":
+        return Distribution(MeanField(situation, options).log_weights(atom), "lifted")
+
+    def grounded(options: Options) -> Distribution:
+        from bn_cli.inference.sums import pr
+        from bn_cli.relational.ground.grounding import ground
+
+        found = ground(situation, options, [atom])
+        position, weights = found.positions[atom], []
+        for state in range(len(atom.predicate.states)):
+            evidence = {position: state, **found.evidence}
+            log10 = pr(found.network, evidence, options).log10_pr if evidence[position] == state else -math.inf
+            weights.append(Decimal(log10 * math.log(10)))
+        return Distribution(weights, "grounded")
+
+    partitions = by_state(situation, atom)
+    return count_or_ground(situation, [atom], options, partitions, partial(Distribution, method="lifted"), grounded)

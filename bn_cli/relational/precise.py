@@ -1,0 +1,50 @@
+"""Arithmetic to sixty digits. log Z grows as n² or faster, and an answer is the difference of two of them."""
+
+import decimal
+from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache, wraps
+from typing import ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Decimals: TypeAlias = NDArray[np.object_]
+
+ZERO, ONE, NEVER = Decimal(0), Decimal(1), Decimal("-Infinity")  # NEVER is the log of zero
+NEGLIGIBLE = Decimal("1e-45")  # what rounding leaves of terms that cancel
+
+_CONTEXT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+_BELOW_THE_LAST_DIGIT = -140
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def precisely(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    @wraps(function)
+    def within_context(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        with decimal.localcontext(_CONTEXT):
+            return function(*arguments, **keywords)
+
+    return within_context
+
+
+def as_written(number: float) -> Decimal:
+    """0.1 as one tenth, so that weights which cancel on paper cancel here."""
+    return Decimal(repr(float(number)))
+
+
+@lru_cache(maxsize=2**14)
+def _softplus(exponent: Decimal) -> Decimal:
+    return _CONTEXT.ln(_CONTEXT.add(ONE, _CONTEXT.exp(exponent)))
+
+
+def log_add(one: Decimal, other: Decimal) -> Decimal:
+    low, high = sorted((one, other))
+    if low == NEVER or low - high < _BELOW_THE_LAST_DIGIT:
+        return high
+    return high + _softplus(low - high)
+
+
+log_add_arrays = np.frompyfunc(log_add, 2, 1)

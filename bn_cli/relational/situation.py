@@ -1,0 +1,235 @@
+"""A model at given sizes, under one semantics and with its evidence; and what a user's names mean there."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import count, product
+from math import floor, prod
+from typing import NamedTuple
+
+from bn_cli.errors import InputError, OutOfReach
+from bn_cli.names import Names, listing, shorten
+from bn_cli.relational.logic import BOOLEAN, FALSE, TRUE, Atom, Individual, LogicalVariable, Predicate, Term, members
+from bn_cli.relational.model import RelationalModel, Semantics
+from bn_cli.relational.ownership import ownership
+
+MOST_ATOMS = 10**6  # that are listed one by one
+
+_ATOM = re.compile(r"([^()=]+)(?:\(([^()]*)\))?")
+_COUNT = re.compile(r"count\s*\((.*)\)", re.IGNORECASE)
+_AMOUNT = re.compile(r"([0-9]{1,18})|([0-9]{1,3}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})\s*%")
+
+
+class TooFew(InputError):
+    """A population is too small for its names, the evidence or the query."""
+
+    def __init__(self, population: str, size: int, purpose: str) -> None:
+        super().__init__(f"{population} = {size} is too small for {purpose}")
+        self.population = population
+        self.purpose = purpose
+
+
+class Tally(NamedTuple):
+    """How many individuals have a one-place predicate in a state."""
+
+    predicate: Predicate
+    state: int
+    number: int
+    share: Fraction  # what the number tends to as a part of a growing population
+
+    def __str__(self) -> str:
+        state = (
+            "" if (self.predicate.states, self.state) == (BOOLEAN, TRUE) else f"={self.predicate.states[self.state]}"
+        )
+        return f"count({self.predicate.name}{state})"
+
+
+@dataclass(frozen=True, eq=False)
+class Situation:
+    model: RelationalModel
+    semantics: Semantics
+    sizes: Mapping[str, int]
+    evidence: Mapping[Atom, int] = field(default_factory=dict)
+    tallies: tuple[Tally, ...] = ()
+
+    @staticmethod
+    def of(
+        model: RelationalModel,
+        observations: Iterable[tuple[str, str]] = (),
+        queries: Iterable[str] = (),
+        sizes: Mapping[str, int] | None = None,
+        semantics: Semantics | None = None,
+    ) -> "Situation":
+        """From what a user typed. The sizes and the semantics default to the model's."""
+        chosen = semantics or model.semantics
+        if chosen != "mln":
+            ownership(model)
+        situation = Situation(model, chosen, _checked_sizes(model, sizes or {}), model.observations)
+        return situation._observing(observations)._closing([predicate_in(model, query) for query in queries])
+
+    def _observing(self, observations: Iterable[tuple[str, str]]) -> "Situation":
+        """With more evidence, each piece a ground atom and its state, or `count(r)` and a number or a share."""
+        states: list[tuple[Atom, int]] = []
+        tallies = list(self.tallies)
+        for name, value in observations:
+            if (counted := _COUNT.fullmatch(name.strip())) and "count" not in self.model.predicates:
+                tallies.append(self._tally(counted[1], value))
+            else:
+                atom = self.ground_atom(name)
+                states.append((atom, state_named(atom.predicate, value)))
+        return replace(self.given(states), tallies=tuple(dict.fromkeys(tallies)))
+
+    def given(self, states: Iterable[tuple[Atom, int]]) -> "Situation":
+        evidence = dict(self.evidence)
+        for atom, state in states:
+            if evidence.setdefault(atom, state) != state:
+                earlier, later = (atom.predicate.states[at] for at in (evidence[atom], state))
+                raise InputError(f"{self.model.atom_name(atom)} is observed twice, as {earlier} and as {later}")
+        return replace(self, evidence=evidence)
+
+    def _closing(self, queried: Sequence[Predicate]) -> "Situation":
+        """With the facts of a `.db` file, and the other atoms of its predicates false unless those are queried."""
+        if not (facts := self.model.facts):
+            return self
+        known = self.given((atom, state) for atom, state in facts.items() if state is not None)
+        closed = [one for one in dict.fromkeys(atom.predicate for atom in facts) if one not in queried]
+        others = (atom for atom in self.atoms(closed) if atom not in facts and atom not in known.evidence)
+        return known.given((atom, FALSE) for atom in others)
+
+    @cached_property
+    def singled_out(self) -> frozenset[Term]:
+        """The individuals that the rules or the evidence mention. Nothing tells the others apart."""
+        return frozenset([*self.model.constants, *(term for atom in self.evidence for term in atom.arguments)])
+
+    def atoms(self, predicates: Sequence[Predicate]) -> Iterator[Atom]:
+        total = sum(prod(self.sizes[name] for name in predicate.populations) for predicate in predicates)
+        if total > MOST_ATOMS:
+            raise OutOfReach(f"that is {total:,} atoms, past the limit of {MOST_ATOMS:,}; ask about a few with -q")
+        for predicate in predicates:
+            if all(self.sizes[name] for name in predicate.populations):
+                everyone = product(*(members(name, self.sizes) for name in predicate.populations))
+                yield from (Atom(predicate, arguments) for arguments in everyone)
+
+    def typical(self, atom: Atom) -> Atom:
+        """The same atom for all those that differ only in individuals whom nothing tells apart."""
+        binding: dict[Term, Term] = {}
+        for term in atom.arguments:
+            if term not in self.singled_out and term not in binding:
+                binding[term] = self.stranger(term.population, binding.values())
+        return atom.bound(binding)
+
+    def stranger(self, population: str, taken: Iterable[Term], first: int = 0) -> Individual:
+        """An individual who is neither singled out nor taken, whether or not the population has room."""
+        others = set(taken)
+        candidates = (Individual(population, number) for number in count(first))
+        return next(one for one in candidates if one not in self.singled_out and one not in others)
+
+    def ground_atom(self, text: str) -> Atom:
+        predicate, names = split_atom(self.model, text)
+        return Atom(predicate, tuple(map(self._individual, names, predicate.populations)))
+
+    def queried(self, texts: Sequence[str], avoiding: Sequence[Atom] = ()) -> list[Atom]:
+        """A logical variable stands for one unnamed individual throughout, and a bare predicate for all its atoms."""
+        atoms: list[Atom] = []
+        for text in texts:
+            predicate = predicate_in(self.model, text)
+            if predicate.populations and not re.search("[(=]", text):
+                atoms.extend(self.atoms([predicate]))
+            else:
+                atoms.append(
+                    Atom(predicate, tuple(map(self._term, split_atom(self.model, text)[1], predicate.populations)))
+                )
+        terms = dict.fromkeys(term for atom in (*atoms, *avoiding) for term in atom.arguments)
+        binding: dict[Term, Term] = {}
+        for name, population in (term for term in terms if isinstance(term, LogicalVariable)):
+            if any(other[0] == name for other in binding):
+                raise InputError(f"the logical variable {name} is used for two populations")
+            first = len(self.model.populations[population].named)
+            stranger = self.stranger(population, [*terms, *binding.values()], first)
+            if stranger.number >= self.sizes[population]:
+                raise TooFew(population, self.sizes[population], f"an unnamed individual for {name} to stand for")
+            binding[LogicalVariable(name, population)] = stranger
+        return list(dict.fromkeys(atom.bound(binding) for atom in atoms))
+
+    def event(self, text: str) -> tuple[Atom, int]:
+        """`smokes(x)`, `smokes(Ann)=false` or `mood(x)=Low`."""
+        subject, _, state = text.partition("=")
+        predicate, _ = split_atom(self.model, subject)
+        return self.queried([subject])[0], _state_or_true(predicate, state, subject.strip())
+
+    def _term(self, name: str, population: str) -> Term:
+        # A population in lower case, as Alchemy has them, prints its unnamed individuals in lower case too.
+        if name[:1].islower() and self.model.populations[population].unnamed(name) is None:
+            return LogicalVariable(name, population)
+        return self._individual(name, population)
+
+    def _individual(self, name: str, population: str) -> Individual:
+        people = self.model.populations[population]
+        number = people.unnamed(name) if people.individual_names.find(name) is None else None
+        if number is None:
+            try:
+                return Individual(population, people.individual_names.index(name))
+            except InputError as error:
+                raise InputError(f"{error} (unnamed ones are {people.label(len(people.named))} and so on)") from None
+        if number >= self.sizes[population]:
+            raise TooFew(population, self.sizes[population], name)
+        return Individual(population, number)
+
+    def _tally(self, subject: str, amount: str) -> Tally:
+        name, _, state = subject.partition("=")
+        predicate = predicate_in(self.model, name)
+        if len(predicate.populations) != 1:
+            raise InputError(f"only a one-place predicate can be counted, and {predicate.name} is not one")
+        if "(" in name and not split_atom(self.model, name)[1][0][:1].islower():
+            raise InputError(f"a count is over all individuals: write count({predicate.name})")
+        size = self.sizes[predicate.populations[0]]
+        found = _AMOUNT.fullmatch(amount.strip())
+        if found is None or (share := Fraction(found[2] or 0) / 100) > 1:
+            raise InputError(f"a count is a whole number or a share up to 100%, not {shorten(amount)!r}")
+        number = int(found[1]) if found[1] else floor(share * size + Fraction(1, 2))
+        tally = Tally(predicate, _state_or_true(predicate, state, predicate.name), number, share)
+        if number > size:
+            raise TooFew(predicate.populations[0], size, f"{tally} = {number}")
+        return tally
+
+
+def _checked_sizes(model: RelationalModel, given: Mapping[str, int]) -> dict[str, int]:
+    sizes = {}
+    for name, population in model.populations.items():
+        size = given.get(name, population.size)
+        if size is None:
+            raise InputError(f"the file gives no size for {name}; give one with --size {name}=N")
+        if size < len(population.named):
+            raise TooFew(name, size, f"its named individuals, {listing(population.named, 4)}")
+        if population.first_clash < size:
+            label = population.label(population.first_clash)
+            raise InputError(f"{label} is a name, and also how an unnamed individual is printed; choose another")
+        sizes[name] = size
+    return sizes
+
+
+def predicate_in(model: RelationalModel, text: str) -> Predicate:
+    return model.predicate(re.split("[(=]", text)[0].strip())
+
+
+def split_atom(model: RelationalModel, text: str) -> tuple[Predicate, list[str]]:
+    found = _ATOM.fullmatch(text.strip())
+    if found is None:
+        raise InputError(f"{shorten(text)!r} is not an atom such as smokes(Ann)")
+    predicate = predicate_in(model, text)
+    names = [name.strip() for name in found[2].split(",")] if found[2] and found[2].strip() else []
+    if len(names) != (needed := len(predicate.populations)):
+        raise InputError(f"{predicate.name} takes {needed} argument{'s' * (needed != 1)}, not {len(names)}")
+    return predicate, names
+
+
+def state_named(predicate: Predicate, name: str) -> int:
+    return Names(predicate.states, "state", predicate.name).index(name)
+
+
+def _state_or_true(predicate: Predicate, name: str, subject: str) -> int:
+    if not name and predicate.states != BOOLEAN:
+        raise InputError(f"{predicate.name} is not Boolean: name a state, as in {subject}={predicate.states[0]}")
+    return state_named(predicate, name) if name else TRUE

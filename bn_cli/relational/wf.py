@@ -1,0 +1,163 @@
+"""The reader of weighted-formula files."""
+
+from dataclasses import replace
+
+import numpy as np
+from lark import Token
+
+from bn_cli.formats.builder import BadRow, NetworkBuilder
+from bn_cli.formats.grammar import offset_of
+from bn_cli.formats.numbers import parse_numbers
+from bn_cli.formats.source import Source
+from bn_cli.model import Array
+from bn_cli.relational import logic
+from bn_cli.relational.builder import ModelBuilder, Node, Statements, branches, first_token, is_variable, listed, tokens
+from bn_cli.relational.formula_reader import FormulaReader, read_rule
+from bn_cli.relational.logic import BOOLEAN, Atom, Is, Not
+from bn_cli.relational.model import RelationalModel, Table, checked_weight
+from bn_cli.relational.precise import as_written
+
+MOST_ENTRIES = 2**16  # in one shared table
+
+
+def read_wf(source: Source) -> RelationalModel:
+    return _Reader(Statements.of(source, comment=r"#[^\n]*", continuation=r"[!&|]|->")).model()
+
+
+class _Reader:
+    def __init__(self, source: Statements) -> None:
+        self.source = source
+        self.builder = ModelBuilder(source)
+        self.parameters: dict[str, float] = {}
+        self.observations: dict[Atom, int] = {}
+        self.tabled: set[str] = set()
+        self.notes: list[str] = []
+
+    def model(self) -> RelationalModel:
+        statements = self.source.parsed("wf")
+        readers = {
+            "population": self.population,
+            "predicate": self.predicate,
+            "parameter": self.parameter,
+            "rule": self.rule,
+            "table": self.table,
+            "observation": self.observation,
+        }
+        for statement in sorted(statements, key=lambda statement: list(readers).index(statement.data)):
+            readers[statement.data](statement)
+        for parent in (parent for statement in statements for parent in listed(statement, "parents")):
+            self.builder.declared(parent)
+        model = self.builder.model()
+        return replace(model, parameters=self.parameters, observations=self.observations, notes=tuple(self.notes))
+
+    def population(self, node: Node) -> None:
+        name, *size = tokens(node)
+        self.builder.add_population(name, size[0] if size else None, listed(node, "individuals"))
+
+    def predicate(self, node: Node) -> None:
+        states = self.builder.distinct(listed(node, "states"), "state") or BOOLEAN
+        parents = self.builder.distinct(listed(node, "parents"), "parent")
+        if states == BOOLEAN[::-1]:
+            raise self.builder.error(
+                tokens(node)[0], "the states of a Boolean predicate are {true, false}, in that order"
+            )
+        self.builder.add_predicate(tokens(node)[0], listed(node, "places"), states, parents)
+
+    def parameter(self, node: Node) -> None:
+        name, *number = tokens(node)
+        if name in self.parameters:
+            raise self.builder.error(name, f"the parameter {name} is declared twice")
+        with self.source.at(offset_of(number[0])):
+            self.parameters[str(name)] = checked_weight(float("".join(number)))
+
+    def rule(self, node: Node) -> None:
+        *signs, word = tokens(node)
+        sign = -1 if signs == ["-"] else 1
+        weight, parameter = None, None
+        if word.type == "NUMBER":
+            with self.source.at(offset_of(word)):
+                weight = checked_weight(sign * float(word))
+        elif word.type == "NAME":
+            if word not in self.parameters:
+                self.builder.known(word, list(self.parameters), "parameter")
+            weight, parameter = sign * self.parameters[word], str(word)
+        rule = read_rule(self.builder, node, branches(node)[0], weight)
+        self.builder.rules.append(replace(rule, parameter=parameter, sign=sign))
+
+    def observation(self, node: Node) -> None:
+        reader = FormulaReader(self.builder)
+        match reader.read(branches(node)[0]):
+            case Is(atom, state) if not reader.free:
+                pass
+            case Not(Is(atom)) if not reader.free and len(atom.predicate.states) == 2:
+                state = 1
+            case _:
+                raise self.builder.error(
+                    first_token(node), "`observe` takes one atom of named individuals, with its state"
+                )
+        if self.observations.setdefault(atom, state) != state:
+            raise self.builder.error(first_token(node), "this atom was already observed in another state")
+
+    def table(self, node: Node) -> None:
+        reader = FormulaReader(self.builder)
+        child, *parents = map(reader.atom, branches(node, "atom"))
+        start, *arguments = tokens(branches(node)[0])
+        atoms = (*parents, child)
+        faults = {
+            f"{start} has two tables": start in self.tabled,
+            f"a table is shared by all: give {start} a different logical variable in each place": (
+                len(set(filter(is_variable, arguments))) < len(arguments)
+            ),
+            f"the parents in a table may use only the logical variables of {start}": len(reader.free) > len(arguments),
+            "the table names an atom twice": len(set(atoms)) < len(atoms),
+            f"a table has at most {MOST_ENTRIES:,} entries": logic.entries_of(atoms) > MOST_ENTRIES,
+        }
+        for cause in filter(faults.get, faults):
+            raise self.builder.error(start, cause)
+        self.tabled.add(start)
+        place, text = self.builder.place(start), self.builder.statement_text(start).partition("{")[0].strip()
+        self.builder.rules.append(Table(reader.variables(), atoms, place, text, self.rows(node, atoms, start)))
+
+    def rows(self, node: Node, atoms: tuple[Atom, ...], start: Token) -> Array:
+        """The rows as written, the last parent fastest, once they pass the checks that a BIF table does."""
+        checks, scope = NetworkBuilder(self.source), tuple(range(len(atoms)))
+        for at, atom in enumerate(atoms[:-1]):
+            checks.add_variable(f"parent {at}", atom.predicate.states, 0)
+        checks.add_variable(str(start), atoms[-1].predicate.states, 0)
+        rows = np.zeros(checks.shape(scope))
+        places: dict[int, Token] = {}
+        for row in branches(node, "row") or [node]:
+            place = first_token(row)
+            index = self.row_index(place, atoms[:-1])
+            if places.setdefault(index, place) is not place:
+                raise self.builder.error(place, f"{checks.row_name(scope, index)} is given twice")
+            with self.source.at(offset_of(place)):
+                text = "".join(token + " " * (token.type == "NUMBER") for token in listed(row, "entries"))
+                entries = parse_numbers(text).tolist()
+            if len(entries) == 1 and atoms[-1].predicate.states == BOOLEAN:
+                entries.append(float(1 - as_written(entries[0])))
+                if min(entries) < 0:
+                    raise self.builder.error(place, f"{text.strip()} is not a probability")
+            if len(entries) != rows.shape[1]:
+                cause = f"{checks.row_name(scope, index)} needs {rows.shape[1]} numbers, not {len(entries)}"
+                raise self.builder.error(place, cause)
+            rows[index] = entries
+        for index in sorted(set(range(len(rows))) - set(places)):
+            raise self.builder.error(start, f"{checks.row_name(scope, index)} is missing")
+        try:
+            rescaled = checks.distributions(scope, rows)
+        except BadRow as error:
+            raise self.builder.error(places[error.row], str(error)) from None
+        if not np.allclose(rescaled.sum(axis=1), rows.sum(axis=1), rtol=0, atol=1e-3):
+            self.notes.append(f"{self.source.name}: rows that did not quite sum to one were rescaled, in {start}")
+        return rows
+
+    def row_index(self, place: Token, parents: tuple[Atom, ...]) -> int:
+        labels = place[:-1].split(",") if place.type == "LABELS" else []
+        if len(labels) != len(parents):
+            raise self.builder.error(place, f"a row of this table starts with {len(parents)} states, not {len(labels)}")
+        index = 0
+        for label, (predicate, _) in zip(labels, parents, strict=True):
+            state = self.builder.known(place.update(value=label.strip()), predicate.states, "state", predicate.name)
+            index = index * len(predicate.states) + state
+        return index

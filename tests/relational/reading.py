@@ -1,0 +1,15 @@
+"""Models for tests."""
+
+from importlib.resources import files
+
+from bn_cli.formats.source import Source
+from bn_cli.relational.model import RelationalModel
+from bn_cli.relational.wf import read_wf
+
+
+def written(text: str) -> RelationalModel:
+    return read_wf(Source("model.wf", text))
+
+
+def example(name: str) -> RelationalModel:
+    return written((files("bn_cli.networks") / f"{name}.wf").read_text(encoding="utf-8"))
