@@ -58,7 +58,16 @@ top = click.option("--top", type=click.IntRange(min=1), metavar="K", help="List 
 
 observations = together(
     click.option("-e", "--evidence", metavar="VAR=STATE", multiple=True, help="An observation; repeatable."),
-    click.option("--evidence-file", type=click.Path(), help="A UAI .evid file, or a JSON object of variable: state."),
+    click.option("--evidence-file", type=click.Path(), help="UAI .evid, Alchemy .db, or JSON of variable: state."),
+)
+relational = together(
+    click.option("--size", metavar="[POPULATION=]N", multiple=True, help="The size of a population; repeatable."),
+    click.option("--param", metavar="NAME=X", multiple=True, help="The value of a named weight; repeatable."),
+    click.option(
+        "--semantics",
+        type=click.Choice(["mln", "rlr", "mean-field"], case_sensitive=False),
+        help="Of a relational model. Default: rlr if it uses `given`, else mln.",
+    ),
 )
 likelihood = click.option(
     "--likelihood", metavar="VAR=W1,W2,...", multiple=True, help="Soft evidence, a weight for each state; repeatable."
