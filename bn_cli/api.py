@@ -161,7 +161,7 @@ def ground(
     likelihoods: Likelihoods = (),
     options: Options | None = None,
 ) -> "Grounded":
-    """The whole of a relational model as a network, with the question, and the file's own observations, in its names."""
+    """A whole relational model as a network, with the question and the file's observations in its names."""
     return _question(model, query, evidence, likelihoods, options).grounded(whole=True, fold=False)
 
 
