@@ -162,7 +162,7 @@ def ground(
     options: Options | None = None,
 ) -> "Grounded":
     """A whole relational model as a network, with the question and the file's observations in its names."""
-    return _question(model, query, evidence, likelihoods, options).grounded(whole=True, fold=False)
+    return _question(model, query, evidence, likelihoods, options).grounded(whole=True, purpose="any")
 
 
 def relational(model: Model) -> "RelationalModel":

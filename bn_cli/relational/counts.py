@@ -31,7 +31,7 @@ class Count:
 
 
 class Counts:
-    """Gives each count a symbol, which is also how it is shown."""
+    """Gives each count a symbol. That of a truth value, such as [smokes(Ann)], is fit to be shown."""
 
     def __init__(self, model: RelationalModel) -> None:
         self._model = model
@@ -74,16 +74,11 @@ class Counts:
         )
 
     def _symbol(self, variables: list[LogicalVariable], parts: list[Formula]) -> str:
-        formula = logic.conjunction(parts)
-        if formula is True:
-            symbol = f"#{variables[0].population}"
-        else:
-            # Counts that differ only in the names of their variables are one count.
-            renamed = [LogicalVariable("·" * at, one.population) for at, one in enumerate(variables, 1)]
-            formula = logic.rewrite(formula, dict(zip(variables, renamed, strict=True)))
-            variables, text = renamed, logic.formula_text(formula, self._model.term_name)
-            symbol = f"#[{text}]" if variables else f"[{text}]"
-        while self.meanings.setdefault(symbol, Count(tuple(variables), formula)) != Count(tuple(variables), formula):
+        # Counts that differ only in the names of their variables are one count.
+        renamed = tuple(LogicalVariable("·" * at, one.population) for at, one in enumerate(variables, 1))
+        count = Count(renamed, logic.rewrite(logic.conjunction(parts), dict(zip(variables, renamed, strict=True))))
+        symbol = f"{'#' * len(renamed)}[{logic.formula_text(count.formula, self._model.term_name)}]"
+        while self.meanings.setdefault(symbol, count) != count:
             symbol += "'"
         return symbol
 

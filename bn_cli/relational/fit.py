@@ -11,9 +11,12 @@ from bn_cli.model import Array
 from bn_cli.options import Options
 from bn_cli.relational.frequencies import Frequency
 from bn_cli.relational.methods import distribution, sigmoid
-from bn_cli.relational.model import MOST_WEIGHT, RelationalModel, Semantics
+from bn_cli.relational.model import MOST_INDIVIDUALS, MOST_WEIGHT, RelationalModel, Semantics
 from bn_cli.relational.situation import Situation, TooFew
+from bn_cli.relational.sweep import Sweep, sweep
 
+_POINTS = 120  # of an extrapolation
+_LINEAR_WITHIN = 30  # times the median size; a longer one is spaced geometrically
 _MOST_STEPS = 100
 _RANDOM_STARTS = 4
 _NUDGE = 1e-4  # in log-odds, for a derivative
@@ -30,6 +33,16 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Observed:
+    """All the trials at one size."""
+
+    n: int
+    true: int
+    total: int
+    fitted: float
+
+
+@dataclass(frozen=True)
 class Fit:
     """The fields are those of the JSON output."""
 
@@ -40,7 +53,7 @@ class Fit:
     log_likelihood: float  # of the trials, each on its own
     deviance: float  # twice the log likelihood that is lost against the observed frequencies themselves
     converged: bool
-    fitted: dict[int, float]  # the probability at each observed size
+    data: list[Observed]  # by rising size
 
 
 def fit(
@@ -48,19 +61,19 @@ def fit(
     query: str,
     data: Sequence[Frequency],
     population: str,
-    free: Sequence[str],
+    names: Sequence[str],
     evidence: Sequence[tuple[str, str]],
     options: Options,
 ) -> Fit:
     """The search starts from the model's values, from zero, and from a few seeded random points."""
-    population, names = model.population_name(population), list(dict.fromkeys(map(model.parameter_name, free)))
     if not names:
         raise InputError("there is no parameter to fit: name a weight with `param`, and do not set it with --param")
     quiet = replace(options, progress=None)
     totals: dict[int, Array] = {}
     for row in data:
         totals[row.size] = totals.get(row.size, np.zeros(2)) + np.array([row.true, row.total - row.true])
-    sizes, counts = list(totals), np.array(list(totals.values()))
+    sizes = sorted(totals)
+    counts = np.array([totals[size] for size in sizes])
 
     def log_odds(values: Array) -> Array:
         weighted, found = model.with_parameters(dict(zip(names, values.tolist(), strict=True))), []
@@ -92,8 +105,26 @@ def fit(
     }
     saturated = float(np.sum(counts * np.log(np.where(counts > 0, counts, 1) / counts.sum(axis=1, keepdims=True))))
     deviance = max(2 * (saturated - best.log_likelihood), 0.0)
-    fitted = dict(sorted(zip(sizes, map(sigmoid, log_odds(best.values)), strict=True)))
+    fitted = [
+        Observed(size, int(true), int(true + false), sigmoid(odds))
+        for size, (true, false), odds in zip(sizes, counts, log_odds(best.values).tolist(), strict=True)
+    ]
     return Fit(query, model.semantics, population, estimates, best.log_likelihood, deviance, best.converged, fitted)
+
+
+def extrapolate(
+    model: RelationalModel, found: Fit, up_to: int | None, evidence: Sequence[tuple[str, str]], options: Options
+) -> Sweep:
+    """The fitted model from the smallest observed size on, by default to three times the largest."""
+    observed = [one.n for one in found.data]
+    last = max(observed[-1], min(3 * observed[-1], MOST_INDIVIDUALS) if up_to is None else up_to)
+    spread_out = last > _LINEAR_WITHIN * max(observed[len(observed) // 2], 1)
+    between = (
+        np.geomspace(observed[0] + 1, last + 1, _POINTS) - 1 if spread_out else np.linspace(observed[0], last, _POINTS)
+    )
+    sizes = sorted({*observed, *map(round, between.tolist())})
+    fitted = model.with_parameters({name: estimate.value for name, estimate in found.parameters.items()})
+    return sweep(fitted, [found.query], {found.population: sizes}, {}, [], evidence, options)
 
 
 @dataclass(frozen=True)

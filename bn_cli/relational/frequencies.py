@@ -30,7 +30,7 @@ def read_frequencies(location: Location) -> list[Frequency]:
     sheet = Sheet(location, lambda name: name.casefold() in _COLUMNS)
     header = [name.casefold() for name in sheet.header]
     if any(header.count(name) != 1 for name in _COLUMNS):
-        cause = f"the header needs the columns n, true and total, once each; it has {listing([*map(shorten, sheet.header)])}"
+        cause = f"the header needs n, true and total, once each; it has {listing([*map(shorten, sheet.header)])}"
         raise sheet.error(sheet.header_line, cause)
     rows: list[Frequency] = []
     for line, cells in sheet:

@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from bn_cli.relational.counts import logits
+from bn_cli.relational import logic
+from bn_cli.relational.counts import Count, logits
 from bn_cli.relational.logic import BOOLEAN, Atom, Individual, LogicalVariable, Term
 from bn_cli.relational.model import RelationalModel
 from bn_cli.relational.polynomial import Polynomial
@@ -43,7 +44,20 @@ def log_odds_of(model: RelationalModel, query: str) -> LogOdds | None:
         ", where no hard formula decides" if any(one.broken for one in own.states) else ""
     )
     against = "" if predicate.states == BOOLEAN else f" against {predicate.states[rival]}"
-    return LogOdds(query + against, text, {letter: symbol for symbol, letter in letters.items()})
+    return LogOdds(
+        query + against, text, {letter: _meaning(model, own.used[symbol]) for symbol, letter in letters.items()}
+    )
+
+
+def _meaning(model: RelationalModel, count: Count) -> str:
+    if count.formula is True:
+        return f"the size of {count.variables[0].population}"
+    taken = set(map(model.term_name, (*logic.terms_of(count.formula), *logic.quantified_in(count.formula))))
+    letters = (name for at in range(3) for letter in "yzwvutsrqp" if (name := letter + "_" * at) not in taken)
+    names: dict[Term, str] = dict(zip(count.variables, letters, strict=False))
+    ranges = ", ".join(f"{name} in {variable.population}" for variable, name in names.items())
+    text = logic.formula_text(count.formula, lambda term: names.get(term) or model.term_name(term))
+    return f"how many {ranges} have {text}"
 
 
 def _lettered(letter: str, symbols: list[str]) -> dict[str, str]:
@@ -52,11 +66,11 @@ def _lettered(letter: str, symbols: list[str]) -> dict[str, str]:
 
 def _written(polynomial: Polynomial, letters: dict[str, str]) -> str:
     terms = []
-    for monomial in sorted(polynomial.terms, key=lambda monomial: (len(monomial), monomial)):
+    for monomial in sorted(polynomial.terms, key=lambda one: (len(one), [*map(letters.get, one, one)])):
         coefficient = float(polynomial.terms[monomial])
         powers = [
             letters.get(symbol, symbol) + (f"^{power}" if power > 1 else "")
-            for symbol, power in Counter(monomial).items()
+            for symbol, power in sorted(Counter(monomial).items(), key=lambda item: letters.get(item[0], item[0]))
         ]
         number = [] if abs(coefficient) == 1 and powers else [f"{abs(coefficient):.6g}"]
         terms.append(("- " if coefficient < 0 else "+ ") + " ".join([*number, *powers]))

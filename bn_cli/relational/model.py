@@ -21,6 +21,7 @@ Semantics: TypeAlias = Literal["mln", "rlr", "mean-field"]
 
 MOST_INDIVIDUALS = 10**10  # in a population
 MOST_WEIGHT = 1e12
+MOST_ROWS = 100_000  # of a sweep
 MOST_VARIABLES = 12  # logical variables in a formula, and places in a predicate
 
 
@@ -193,11 +194,11 @@ class RelationalModel:
     def parameter_name(self, name: str) -> str:
         return list(self.parameters)[Names(list(self.parameters), "parameter").index(name)]
 
-    def population_name(self, name: str) -> str:
+    def population_name(self, name: str, option: str = "--size {}=10") -> str:
         """The name may be empty when there is only one population."""
         names = list(self.populations)
         if not name and len(names) != 1:
-            advice = f"say which, as in {names[0]}=10" if names else "it takes no size"
+            advice = f"say which, as in {option.format(names[0])}" if names else "nothing in it has a size"
             raise InputError(f"the model has {len(names)} populations: {advice}")
         return names[Names(names, "population").index(name) if name else 0]
 

@@ -11,7 +11,7 @@ from typing import TypeAlias, TypeVar
 from bn_cli.errors import ImpossibleEvidence
 from bn_cli.model import Network
 from bn_cli.options import Options
-from bn_cli.relational.ground.grounding import ground, plain
+from bn_cli.relational.ground.grounding import Purpose, ground, plain
 from bn_cli.relational.lifted.partition import Partition
 from bn_cli.relational.logic import Atom
 from bn_cli.relational.mean_field import MeanField
@@ -23,6 +23,7 @@ from bn_cli.results import Beliefs, Explanation, Probability, Result, Stats
 
 _Result = TypeVar("_Result", bound=Result)
 _Likelihoods: TypeAlias = Sequence[tuple[str, Sequence[float]]]
+_Soft: TypeAlias = Sequence[tuple[Atom, Sequence[float]]]
 
 _LOG_TEN = Decimal(math.log(10))
 
@@ -58,21 +59,15 @@ class Question:
         shaped = options.heuristic or options.trace or options.max_width is not None
         self._countable = not (self._soft or self._names_variables or shaped)
 
-    def grounded(self, whole: bool, fold: bool = True, options: Options | None = None) -> Grounded:
-        """Folding puts the evidence into the formulae, which leaves the network good for no other."""
-        return self._ground(self._situation, self._soft, whole, fold, options or self._options)
+    def grounded(self, whole: bool, purpose: Purpose) -> Grounded:
+        return self._ground(self._situation, self._soft, whole, purpose, self._options)
 
-    def _ground(
-        self,
-        situation: Situation,
-        soft: Sequence[tuple[Atom, Sequence[float]]],
-        whole: bool,
-        fold: bool,
-        options: Options,
-    ) -> Grounded:
+    def _ground(self, situation: Situation, soft: _Soft, whole: bool, purpose: Purpose, options: Options) -> Grounded:
         name = situation.model.atom_name
         seeds = [*(self._asked or ()), *(atom for atom, _ in soft)]
-        found = ground(situation, options, seeds, whole or self._names_variables, fold and not self._names_variables)
+        if self._names_variables:  # which must then all be there, as `bn order` has them
+            whole, purpose = True, "any"
+        found = ground(situation, options, seeds, whole, purpose)
         variables = found.network.variables
         evidence = [(variables[at].name, variables[at].states[state]) for at, state in found.evidence.items()]
         likelihoods = [(name(atom), weights) for atom, weights in soft]
@@ -82,7 +77,7 @@ class Question:
         situation = self._situation
 
         def grounded(options: Options) -> Beliefs:
-            found = self._labelled(answer(self.grounded(whole=not self._asked, options=options)))
+            found = self._labelled(answer(self._ground(situation, self._soft, not self._asked, "sum", options)))
             # Under mln that figure is Z(e), and of just the part that was grounded.
             return (
                 replace(found, log10_pr=None, log10_lower=None, log10_upper=None)
@@ -146,7 +141,7 @@ class Question:
         def grounded(options: Options) -> tuple[Probability, Decimal]:
             options = replace(plain(options), approximate=options.approximate) if bare else options
             found = answer(
-                self._ground(situation, [] if bare else self._soft, situation.semantics == "mln", True, options)
+                self._ground(situation, [] if bare else self._soft, situation.semantics == "mln", "sum", options)
             )
             return found, precisely(_LOG_TEN.__mul__)(Decimal(found.log10_pr))
 
@@ -161,10 +156,10 @@ class Question:
         return count_or_ground(situation, asked, self._options, [partial(Partition, situation)], counted, grounded)
 
     def mpe(self, answer: Callable[[Grounded], Explanation]) -> Explanation:
-        return self._labelled(answer(self.grounded(whole=True)))
+        return self._labelled(answer(self.grounded(whole=True, purpose="maximum")))
 
     def map(self, answer: Callable[[Grounded], Explanation]) -> Explanation:
-        return self._labelled(answer(self.grounded(whole=self._situation.semantics == "mln")))
+        return self._labelled(answer(self.grounded(whole=self._situation.semantics == "mln", purpose="maximum")))
 
     def _labelled(self, result: _Result) -> _Result:
         situation = self._situation

@@ -13,10 +13,8 @@ from bn_cli.options import Options, OutOfTime
 from bn_cli.relational.growth import Growth, growth
 from bn_cli.relational.log_odds import LogOdds, log_odds_of
 from bn_cli.relational.methods import Method, distribution, sigmoid
-from bn_cli.relational.model import RelationalModel, Semantics, checked_size, semantics_named
+from bn_cli.relational.model import MOST_ROWS, RelationalModel, Semantics, checked_size, semantics_named
 from bn_cli.relational.situation import Situation, TooFew
-
-MOST_ROWS = 100_000
 
 _MOST_TRENDS = 24  # curves whose growth is worked out
 _NOISE = 1e-9  # in log-odds
@@ -64,7 +62,9 @@ class Curve:
         return [row for (rises, row), (then_rises, _) in pairwise(moves) if rises != then_rises]
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> Shape | None:
+        if len(self.rows) == 1:
+            return None
         moves = self._moves()
         return (
             "not monotonic"

@@ -45,7 +45,7 @@ class Circuit:
         self.positions: dict[Atom, int] = {}
         self._model = model
         self._variables: list[Variable] = []
-        self._factors: list[Factor] = []
+        self.factors: list[Factor] = []
         self._gates: dict[Formula, Formula] = {}
         self._room = MOST_TABLE_ENTRIES
 
@@ -60,10 +60,10 @@ class Circuit:
         self._room -= values.size
         if self._room < 0:
             raise TooLarge(f"more than {MOST_TABLE_ENTRIES:,} table entries")
-        self._factors.append(Factor(tuple(map(self.position, atoms)), values, logarithmic))
+        self.factors.append(Factor(tuple(map(self.position, atoms)), values, logarithmic))
 
     def network(self, bayesian: bool) -> Network:
-        return Network(tuple(self._variables), tuple(self._factors), bayesian, self._model.notes)
+        return Network(tuple(self._variables), tuple(self.factors), bayesian, self._model.notes)
 
     def flag(self, atoms: Sequence[Atom], truth: ArrayLike) -> Atom:
         """A new Boolean atom that is true just where this is."""

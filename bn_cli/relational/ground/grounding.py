@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -16,13 +16,19 @@ from bn_cli.relational import logic
 from bn_cli.relational.counts import Count, Counts, logits
 from bn_cli.relational.ground.circuit import SMALL, Circuit, TooLarge, checked_grid, weights
 from bn_cli.relational.ground.counters import Counters
+from bn_cli.relational.ground.density import HOPELESS_WIDTH, is_hopeless, rules_a_state_out
 from bn_cli.relational.ground.needs import Needs
 from bn_cli.relational.logic import TRUE, Atom, Binding, LogicalVariable, Same
-from bn_cli.relational.model import Rule, WeightedFormula
+from bn_cli.relational.model import Rule, WeightedFormula, is_hard
 from bn_cli.relational.ownership import rules_of
 from bn_cli.relational.situation import Situation
 
+# For a sum or a maximum the evidence goes into the formulae, which leaves the network good for no other evidence.
+Purpose: TypeAlias = Literal["sum", "maximum", "any"]
+
 _Table: TypeAlias = tuple[Sequence[Atom], Array]  # of log weights
+
+_WORTH_A_LOOK = 1024  # instances of a rule, before the width is checked
 
 
 @dataclass(frozen=True)
@@ -33,14 +39,14 @@ class Grounding:
 
 
 def ground(
-    situation: Situation, options: Options, asked: Sequence[Atom] = (), whole: bool = False, fold: bool = True
+    situation: Situation, options: Options, asked: Sequence[Atom] = (), whole: bool = False, purpose: Purpose = "sum"
 ) -> Grounding:
-    """What bears on the asked atoms, or the whole model. Folding puts the evidence into the formulae."""
+    """What bears on the asked atoms, or the whole model."""
     if situation.semantics == "mean-field":
         raise InputError("mean-field gives the probabilities of single atoms only; use --semantics rlr")
-    needs = Needs(situation, None if whole else asked, cut_at_evidence=fold)
+    needs = Needs(situation, None if whole else asked, cut_at_evidence=purpose != "any")
     needs.check_size()
-    return _Grounder(situation, needs, options, situation.evidence if fold else {}).grounding(asked)
+    return _Grounder(situation, needs, options, purpose).grounding(asked)
 
 
 def plain(options: Options) -> Options:
@@ -49,13 +55,15 @@ def plain(options: Options) -> Options:
 
 
 class _Grounder:
-    def __init__(self, situation: Situation, needs: Needs, options: Options, known: Mapping[Atom, int]) -> None:
+    def __init__(self, situation: Situation, needs: Needs, options: Options, purpose: Purpose) -> None:
         self._situation = situation
         self._needs = needs
         self._options = options
-        self._known = known
+        self._known = situation.evidence if purpose != "any" else {}
+        # Search can find a maximum at any width, and an observed count can fix every atom.
+        self._width_decides = purpose == "sum" and not options.approximate and not situation.tallies
         self._circuit = Circuit(situation.model)
-        self._counters = Counters(self._circuit, situation.sizes, known, options)
+        self._counters = Counters(self._circuit, situation.sizes, self._known, options)
         self._templates: dict[tuple[object, ...], tuple[list[int], Array]] = {}
         self._comparisons: dict[Rule, list[Same]] = {
             rule: [part for part in logic.subformulae(rule.formula) if isinstance(part, Same)]
@@ -80,7 +88,7 @@ class _Grounder:
                 with _blaming(" and ".join(str(owned.rule) for owned, _ in rules_of(situation.model, atom)[:3])):
                     self._add_distribution(atom)
         else:
-            for rule in self._needs.instances:
+            for rule in sorted(self._needs.instances, key=is_hard, reverse=True):
                 with _blaming(str(rule)):
                     self._add_factors(rule)
         observed = {**situation.evidence, **dict.fromkeys(self._tally_flags(), TRUE)}
@@ -105,25 +113,35 @@ class _Grounder:
             counts = Counts(self._situation.model)
             polynomial = counts.log_weight(rule, rule.variables, {}, {})
             reading = self._counters.reading(counts.used_in([polynomial]))
+            self._width_decides &= not is_hard(rule)
             (values,) = reading.log_weights([polynomial], checked_grid(reading.atoms))
             self._circuit.add(reading.atoms, *weights(np.broadcast_to(values, logic.shape_of(reading.atoms))))
             return
         copies = float(prod(self._situation.sizes[population] for population in rule.repeats))
         instances = self._needs.spelt_out(self._needs.projected(rule, rule.used))
-        shared: dict[bytes, tuple[Array, bool]] = {}
+        shared: dict[object, tuple[Array, bool]] = {}
         constant = 0.0
         for done, individuals in enumerate(instances):
             if done % 1024 == 0:
                 self._options.report("Grounding", done / len(instances))
+            if done >= _WORTH_A_LOOK and done.bit_count() == 1:
+                self._check_width()
             scope, log_weights = self._instance(rule, dict(zip(rule.used, individuals, strict=True)))
             if not scope:
                 constant += float(log_weights) * copies
                 continue
-            if (key := log_weights.tobytes()) not in shared:
+            if (key := (log_weights.shape, log_weights.tobytes())) not in shared:
                 shared[key] = weights(log_weights * copies)
-            self._circuit.add(scope, shared[key][0].reshape(log_weights.shape), shared[key][1])
+                self._width_decides &= not rules_a_state_out(log_weights)
+            self._circuit.add(scope, *shared[key])
         if constant:
             self._circuit.add((), *weights(np.array(constant)))
+        if len(instances) >= _WORTH_A_LOOK:
+            self._check_width()
+
+    def _check_width(self) -> None:
+        if self._width_decides and is_hopeless(factor.scope for factor in self._circuit.factors):
+            raise TooLarge(f"a network whose every elimination order has a width of {HOPELESS_WIDTH} or more")
 
     def _instance(self, rule: Rule, binding: Binding, child: Atom | None = None) -> _Table:
         """The child keeps its axis even when it is observed."""
@@ -194,4 +212,4 @@ def _blaming(rule: str) -> Iterator[None]:
     try:
         yield
     except TooLarge as error:
-        raise OutOfReach(f"grounding {rule} takes {error}; try a smaller --size") from None
+        raise OutOfReach(f"grounding {rule} gives {error}; try a smaller --size") from None

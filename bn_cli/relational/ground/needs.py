@@ -146,8 +146,8 @@ class Needs:
         if costs.total() > MOST_INSTANCES:
             fault = max(costs, key=lambda key: (costs[key], not isinstance(key, Predicate)))
             name = f"the predicate {fault.name}" if isinstance(fault, Predicate) else str(fault)
-            amount = f"about {float(costs[fault]):.2g} instances, and the limit for a model is {MOST_INSTANCES:,}"
-            raise OutOfReach(f"grounding {name} takes {amount}; try a smaller --size")
+            amount = f"about {float(costs.total()):.2g} atoms and instances, past the limit of {MOST_INSTANCES:,}"
+            raise OutOfReach(f"grounding takes {amount}; the largest part is {name}. Try a smaller --size")
 
     def _counter_cost(self, rule: Rule, count: Count) -> int:
         if count.formula is True:

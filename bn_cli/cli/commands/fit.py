@@ -1,0 +1,64 @@
+from typing import Any
+
+import click
+
+from bn_cli import api
+from bn_cli.cli import parameters, settings
+from bn_cli.cli.messages import note_all
+from bn_cli.cli.output import destination
+from bn_cli.cli.progress import watched
+from bn_cli.cli.request import Request
+from bn_cli.cli.writers import fit as writers
+from bn_cli.cli.writers import plot
+from bn_cli.errors import InputError
+from bn_cli.relational.fit import extrapolate, fit
+from bn_cli.relational.frequencies import read_frequencies
+from bn_cli.relational.model import parse_size
+
+
+@click.command("fit")
+@parameters.model
+@click.argument("data", type=click.Path(allow_dash=True, readable=False))
+@click.option("-q", "--query", "atom", metavar="ATOM", required=True, help="What was observed, such as q or smokes(x).")
+@click.option("--population", default="", metavar="NAME", help="Whose size n is, if the model has several.")
+@click.option(
+    "--up-to",
+    metavar="N",
+    callback=parameters.parsed_by(parse_size),
+    help="Extrapolate this far. Default: 3 times the largest n.",
+)
+@parameters.relational
+@parameters.observations
+@plot.option
+@parameters.output("table", "json", "csv")
+@parameters.memory
+@parameters.time_limit
+@parameters.machinery
+def command(**arguments: Any) -> None:
+    """Fit a relational model's parameters to observed frequencies.
+
+    DATA is a CSV file with the columns n, true and total: at size n, the atom was true in that many of the trials.
+    Every parameter is fitted by maximum likelihood, except those that --param sets.
+
+    \b
+      bn fit example:quadratic counts.csv -q q --plot fit.png
+      bn fit example:abstract counts.csv -q q --semantics mln --param a1=0 --param a3=0
+    """
+    if arguments["model"] == arguments["data"] == "-":
+        raise InputError("only one file can come from standard input")
+    request = Request(arguments)
+    with destination(request.output) as out:
+        with watched(request.options) as options:
+            model, data = api.relational(request.model), read_frequencies(arguments["data"])
+            population = model.population_name(arguments["population"], option="--population {}")
+            if population in map(model.population_name, settings.sizes(arguments["size"])):
+                raise InputError(f"the data give the sizes of {population}; --up-to says how far to extrapolate")
+            held = set(map(model.parameter_name, settings.params(arguments["param"])))
+            free = [name for name in model.parameters if name not in held]
+            found = fit(model, arguments["atom"], data, population, free, request.evidence, options)
+            curve = extrapolate(model, found, arguments["up_to"], request.evidence, options)
+        note_all(writers.notes(found, curve))
+        write = {"table": writers.write_table, "json": writers.write_json, "csv": writers.write_csv}[request.format]
+        write(out, found, curve)
+    if arguments["plot"]:
+        plot.save(writers.chart(found, curve), arguments["plot"])

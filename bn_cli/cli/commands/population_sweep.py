@@ -1,0 +1,78 @@
+from typing import Any
+
+import click
+
+from bn_cli import api
+from bn_cli.cli import parameters, settings
+from bn_cli.cli.messages import note_all
+from bn_cli.cli.output import destination
+from bn_cli.cli.progress import watched
+from bn_cli.cli.request import Request
+from bn_cli.cli.writers import plot
+from bn_cli.cli.writers import sweep as writers
+from bn_cli.errors import InputError
+
+
+@click.command("population-sweep")
+@parameters.model
+@click.option(
+    "-q",
+    "--query",
+    metavar="ATOM",
+    multiple=True,
+    required=True,
+    help="Such as q, smokes(x) or mood(Ann)=Low; repeatable.",
+)
+@click.option(
+    "--size",
+    "size_lists",
+    metavar="[POPULATION=]N,...",
+    multiple=True,
+    help="Sizes and ranges, such as 1,10,100 or 0..50.",
+)
+@click.option(
+    "--param",
+    "param_lists",
+    metavar="NAME=X,...",
+    multiple=True,
+    help="Values and ranges, such as a=1,2 or a=-4..4:0.1.",
+)
+@click.option(
+    "--semantics", "semantics_lists", metavar="NAME,...", multiple=True, help="Any of mln, rlr and mean-field."
+)
+@parameters.observations
+@plot.option
+@parameters.output("table", "json", "csv")
+@parameters.memory
+@parameters.time_limit
+@parameters.machinery
+def command(**arguments: Any) -> None:
+    """The probability of an atom as a population grows.
+
+    \b
+      bn population-sweep example:abstract -q q --size 0..40 --semantics mln,rlr,mean-field
+      bn population-sweep example:smokers -q 'smokes(Ann)' --size 1,1000,1000000
+      bn population-sweep example:abstract -q 'r(x)' --size 5,50 --param a3=-4..4:0.1 --semantics mln
+      bn population-sweep example:polynomial -q q --size 0..100 -e 'count(r)=30%' --plot q.png
+    """
+    request = Request(arguments)
+    with destination(request.output) as out:
+        with watched(request.options) as options:
+            found = api.sweep(
+                request.model,
+                request.query,
+                request.evidence,
+                sizes=settings.size_lists(arguments["size_lists"]),
+                params=settings.param_lists(arguments["param_lists"]),
+                semantics=[name for names in arguments["semantics_lists"] for name in names.split(",")],
+                options=options,
+            )
+        if arguments["plot"] and not found.axes:
+            raise InputError("there is nothing to plot against: give --param several values")
+        note_all(found.notes)
+        {"table": writers.write_table, "json": writers.write_json, "csv": writers.write_csv}[request.format](out, found)
+        out.flush()
+    if arguments["plot"]:
+        plot.save(writers.chart(found), arguments["plot"])
+    if found.failure:
+        raise found.failure

@@ -1,0 +1,73 @@
+"""A chart as a picture file."""
+
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bn_cli.cli.messages import printable
+from bn_cli.cli.output import replacing
+from bn_cli.cli.parameters import parsed_by
+from bn_cli.errors import InputError
+
+if TYPE_CHECKING:
+    from bn_cli.cli.writers.chart import Chart
+
+_FORMATS = (".png", ".svg", ".pdf")
+_MOST_MARKED = 30  # points along the axis
+_MOST_LABELLED = 12  # series
+_DASHES = ("-", "--", "-.", ":")  # so that curves can be told apart in grey, and where they coincide
+
+
+def _checked_path(path: str) -> str:
+    """Before any work is done."""
+    if Path(path).suffix.lower() not in _FORMATS:
+        raise InputError(f"the name must end in {', '.join(_FORMATS)}")
+    if not Path(path).parent.is_dir():
+        raise InputError(f"there is no folder {Path(path).parent}")
+    if find_spec("matplotlib") is None:
+        raise InputError("plots need matplotlib: pip install 'bn-infer[plot]'")
+    return path
+
+
+option = click.option(
+    "--plot", metavar="FILE", callback=parsed_by(_checked_path), help="Also draw the chart, as PNG, SVG or PDF."
+)
+
+
+def save(chart: "Chart", path: str) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    # A user's names are text, never mathematics; a glyph that the font lacks is no reason to fail.
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure = Figure(figsize=(6.4, 3.8), dpi=110, layout="constrained")
+        axes, xs = figure.subplots(), chart.xs
+        for at, series in enumerate(chart.series):
+            marker = "o" if len(xs) <= _MOST_MARKED or not series.joined else ""
+            dashes = _DASHES[at % len(_DASHES)] if series.joined else ""
+            axes.plot(
+                series.xs, series.ys, marker=marker, markersize=4, linestyle=dashes, label=printable(series.label)
+            )
+        if chart.logarithmic:
+            axes.set_xscale("symlog", linthresh=1, linscale=0.4)
+            axes.set_xlim(left=xs[0] * 0.8)
+            axes.xaxis.set_major_formatter(
+                lambda size, _: f"{size:,.0f}" if size < 1e6 else f"1e{len(f'{size:.0f}') - 1}"
+            )
+        elif chart.of_sizes:
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        low, high = axes.get_ylim()
+        if high - low < 1e-4:
+            axes.set_ylim(-0.03, 1.03)
+        axes.set(xlabel=printable(chart.x_label), ylabel=printable(chart.y_label))
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        if len(chart.series) <= _MOST_LABELLED:
+            axes.legend(frameon=False, fontsize="small")
+        with replacing(path) as partial:
+            figure.savefig(partial, format=Path(path).suffix[1:].lower())
