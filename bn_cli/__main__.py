@@ -2,4 +2,5 @@
 
 from bn_cli.cli.main import run
 
-run()
+if __name__ == "__main__":
+    run()

@@ -12,6 +12,7 @@ from bn_cli.errors import InputError
 from bn_cli.names import Names
 
 Array: TypeAlias = NDArray[np.float64]
+States: TypeAlias = NDArray[np.intp]
 Scope: TypeAlias = tuple[int, ...]
 Evidence: TypeAlias = Mapping[int, int]  # variable: state, both by position
 

@@ -3,14 +3,14 @@
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from bn_cli.errors import OutOfReach
 from bn_cli.units import duration
 
 if TYPE_CHECKING:
-    from bn_cli.results import Trace
+    from bn_cli.results import Result, Trace
 
 
 def _processors() -> int:
@@ -36,14 +36,22 @@ class Options:
     cluster: str | None = None
     trace: "Callable[[Trace], None] | None" = None
     progress: Callable[[str, float | None], None] | None = None  # an activity, and the share of it that is done
+    improved: "Callable[[Result], None] | None" = None  # gets each approximation on the way to the answer
+    interruption: Callable[[], None] | None = None  # called as often as the clock is read, and may raise
     started: float = field(default_factory=time.monotonic)
 
     def seconds_left(self) -> float:
         return self.started + self.time_limit - time.monotonic()
 
+    def within(self, seconds: float) -> "Options":
+        """With a time limit that ends so many seconds from now."""
+        return replace(self, started=time.monotonic(), time_limit=seconds)
+
     def report(self, activity: str, done: float | None = None) -> None:
         """Long work calls this often: it shows progress, and stops the work at the time limit."""
         if self.seconds_left() <= 0:
             raise OutOfTime(self.time_limit)
+        if self.interruption:
+            self.interruption()
         if self.progress:
             self.progress(activity, done)

@@ -58,6 +58,7 @@ class Explanation(Result):
     assignment: Assignment
     log10_value: float  # the weight of the assignment together with the evidence
     log10_pr: float | None = None  # of the evidence alone, where it was within reach
+    value_is_bound: bool | None = None  # true where even that weight was out of reach, and this is a lower bound
     top: tuple[Hypothesis, ...] | None = None
 
 

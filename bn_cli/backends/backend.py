@@ -9,6 +9,7 @@ from bn_cli.backends.kernel import Arithmetic, Kernel, Machine
 from bn_cli.backends.table import LINEAR_RANGE, Table
 from bn_cli.errors import InputError
 from bn_cli.model import Array, Scope
+from bn_cli.options import Options
 
 try:
     from bn_cli.backends import _kernel
@@ -33,15 +34,19 @@ def _native(
     )  # fmt: skip
 
 
+def backend_name(options: Options) -> str:
+    if (name := options.backend or INSTALLED[0]) not in INSTALLED:
+        raise InputError(f"this install has no {name} back end; the native one needs a C++ compiler to install")
+    return name
+
+
 class Backend:
-    def __init__(self, name: str | None, threads: int, poll: Callable[[], None]) -> None:
-        self.name = name or INSTALLED[0]
-        if self.name not in INSTALLED:
-            raise InputError(f"this install has no {name} back end; the native one needs a C++ compiler to install")
-        self.machine = Machine(threads, poll)
-        self._blas_from = _BLAS_FROM[self.name]
+    def __init__(self, options: Options, poll: Callable[[], None] | None = None) -> None:
+        name = backend_name(options)
+        self.machine = Machine(options.threads, poll or (lambda: options.report("Eliminating")))
+        self._blas_from = _BLAS_FROM[name]
         self._kernel: Kernel = _native
-        if self.name == "numpy":
+        if name == "numpy":
             from bn_cli.backends.reference import contract
 
             self._kernel = contract

@@ -15,7 +15,6 @@ from bn_cli.backends.table import Table
 from bn_cli.model import Array, Scope
 
 _SIDE = 512  # of a block; a thread holds four of them
-_ONE = Table((), np.ones(()))
 _controller = cache(ThreadpoolController)
 
 
@@ -32,7 +31,7 @@ def multiply(
 
     def copy(target: Array, source: Array, rescale: tuple[float, float] = (1.0, 1.0)) -> tuple[float, float]:
         axes = tuple(range(source.ndim))
-        return kernel(target, axes, Table(axes, source), _ONE, Arithmetic(False, False, rescale), alone)
+        return kernel(target, axes, Table(axes, source), Table.one(), Arithmetic(False, False, rescale), alone)
 
     def matrix(table: Table, block: Mapping[int, slice], own: Sequence[int], factor: float) -> Array:
         view = window(table.values, table.scope, block, [*batch, *depth, *own])

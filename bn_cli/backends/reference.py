@@ -56,5 +56,7 @@ def blocks(variables: Sequence[int], sizes: Mapping[int, int], most: int) -> Ite
 def window(values: Array, scope: Scope, block: Mapping[int, slice], axes: Sequence[int]) -> Array:
     """A view of one box of a table, with an axis for each of `axes`."""
     box = tuple([block.get(variable, slice(None)) for variable in scope])
-    ordered = (values[box] if box else values).transpose([scope.index(variable) for variable in axes if variable in scope])
+    ordered = (values[box] if box else values).transpose(
+        [scope.index(variable) for variable in axes if variable in scope]
+    )
     return ordered[(*[slice(None) if variable in scope else None for variable in axes], ...)]

@@ -9,6 +9,7 @@ import numpy as np
 from bn_cli.backends.backend import Backend
 from bn_cli.backends.table import Table
 from bn_cli.model import Array
+from bn_cli.options import Options
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.steps import ONE, Step
 
@@ -25,12 +26,14 @@ class Run:
         self,
         plan: Plan,
         leaves: Sequence[Table],
-        backend: Backend,
+        options: Options,
         branching: Branching | None = None,
         observe: Callable[[Step, Table], None] | None = None,
+        sum_of_slices: Table | None = None,  # where others have run the summed loops
     ) -> None:
-        self.plan, self.backend = plan, backend
-        self.tables: dict[int, Table] = {ONE: Table((), np.ones(())), **dict(enumerate(leaves))}
+        self.plan, self._sum_of_slices = plan, sum_of_slices
+        self.backend = Backend(options, lambda: options.report("Eliminating", options.progress and self._done()))
+        self.tables: dict[int, Table] = {ONE: Table.one(), **dict(enumerate(leaves))}
         self.assignment: dict[int, int] = {}  # of the looped variables
         self._leaves = leaves
         self._branching = branching or (lambda variable, _: range(plan.task.sizes[variable]))
@@ -48,12 +51,15 @@ class Run:
         if not any(leaf.is_zero for leaf in self._leaves):
             yield from self._visit(0)
 
-    def release(self) -> None:
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, *_: object) -> None:
         """Give the memory back now, whoever still refers to this run."""
         self.tables.clear()
         self._arena = np.empty(0)
 
-    def fraction_done(self) -> float:
+    def _done(self) -> float:
         program = self.plan.program
         if program.loops:
             return sum([turn / count for turn, count in zip(self._turns, self.plan.tree.slices[1:], strict=False)])
@@ -65,7 +71,9 @@ class Run:
         program = self.plan.program
         if not self._execute(program.stages[level].before):
             return False
-        if level < len(program.loops):
+        if self._sum_of_slices and program.sum_of_slices is not None:
+            self.tables[program.sum_of_slices] = self._sum_of_slices
+        elif level < len(program.loops):
             variable, possible = program.loops[level], False
             for turn, state in enumerate(self._branching(variable, self.assignment)):
                 self._turns[level:] = [turn]
@@ -116,9 +124,7 @@ class Run:
         if slot in self.tables:
             self.tables[slot] = self.tables[slot].plus(term)
         else:
-            values = self._buffer(slot, term.values.shape)
-            values[...] = term.values
-            self.tables[slot] = Table(term.scope, values, term.scale, term.logarithmic, term.top, term.bottom)
+            self.tables[slot] = term.copy(self._buffer(slot, term.values.shape))
 
     def _buffer(self, slot: int, shape: tuple[int, ...]) -> Array:
         offset = self.plan.storage.offsets.get(slot)

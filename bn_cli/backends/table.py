@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bn_cli.model import Array, Factor, Scope
+from bn_cli.model import Array, Factor, Scope, States
 
 LINEAR_RANGE = 940  # bits between the largest product and the smallest, within which doubles lose nothing
 _NARROW_RANGE = 300  # logs that come back within this range are worth turning into plain numbers again
@@ -29,21 +29,26 @@ class Table:
     bottom: float = 0.0
 
     @staticmethod
+    def one() -> "Table":
+        return Table((), np.ones(()))
+
+    @staticmethod
     def of(factor: Factor) -> "Table":
-        values = factor.values / math.log(2) if factor.logarithmic else factor.values
-        table = Table.measured(
-            factor.scope, np.asarray(values), 0.0, factor.logarithmic, *extent(values, factor.logarithmic)
-        )
-        if table.is_zero or table.logarithmic:
-            return table.narrowed()
+        if factor.logarithmic:
+            return Table.of_logs(factor.scope, np.asarray(factor.values / math.log(2)))
+        table = Table.measured(factor.scope, factor.values, 0.0, False, *extent(factor.values, False))
         if table.top - table.bottom > LINEAR_RANGE:
-            return Table(table.scope, table.log2_values(), 0.0, True, table.top, table.bottom)
-        if abs(table.top) > _NEAR_ONE:
-            shift = math.floor(table.top)
-            return Table(
-                table.scope, np.asarray(np.ldexp(values, -shift)), shift, False, table.top - shift, table.bottom - shift
-            )
-        return table
+            return Table.of_logs(table.scope, table.log2_values())
+        if table.is_zero or abs(table.top) <= _NEAR_ONE:
+            return table
+        shift = math.floor(table.top)
+        values = np.asarray(np.ldexp(table.values, -shift))
+        return Table(table.scope, values, shift, False, table.top - shift, table.bottom - shift)
+
+    @staticmethod
+    def of_logs(scope: Scope, log2_values: Array) -> "Table":
+        """Takes the array over."""
+        return Table(scope, log2_values, 0.0, True, *extent(log2_values, True)).narrowed()
 
     @staticmethod
     def measured(scope: Scope, values: Array, scale: float, logarithmic: bool, top: float, bottom: float) -> "Table":
@@ -70,12 +75,26 @@ class Table:
         view = Factor(self.scope, self.values).given(assignment)
         return Table(view.scope, view.values, self.scale, self.logarithmic, self.top, self.bottom)
 
-    def log2_values(self) -> Array:
-        """Without the scale."""
+    def copy(self, into: Array | None = None) -> "Table":
+        values = np.empty(self.values.shape) if into is None else into
+        values[...] = self.values
+        return Table(self.scope, values, self.scale, self.logarithmic, self.top, self.bottom)
+
+    def log2_values(self, at: Mapping[int, States] | None = None) -> Array:
+        """Without the scale. `at` gathers entries, by an array of states for each variable; the arrays broadcast."""
+        values = (
+            self.values if at is None else np.asarray(self.values[tuple([at[variable] for variable in self.scope])])
+        )
         if self.logarithmic:
-            return self.values
+            return values
         with np.errstate(divide="ignore"):
-            return np.asarray(np.log2(self.values))
+            return np.asarray(np.log2(values))
+
+    def log10_weight(self) -> float:
+        """Of a table with no axes."""
+        value = float(self.values)
+        log2 = value if self.logarithmic else math.log2(value) if value else -math.inf
+        return (log2 + self.scale) * math.log10(2)
 
     def log10_weights(self) -> Array:
         return np.asarray((self.log2_values() + self.scale) * math.log10(2))
@@ -84,6 +103,15 @@ class Table:
         """Summing to one over `axes`, by default all. The weights there must not all be zero."""
         values = np.exp2(self.values - self.values.max(axes, keepdims=True)) if self.logarithmic else self.values
         return np.asarray(values / values.sum(axes, keepdims=True))
+
+    def power(self, exponent: float) -> "Table":
+        if exponent == 1:
+            return self
+        top, bottom = self.top * exponent, self.bottom * exponent
+        if self.logarithmic or top > _NEAR_ONE or bottom < -LINEAR_RANGE:
+            logs = np.asarray(self.log2_values() * exponent)
+            return Table(self.scope, logs, self.scale * exponent, True, top, bottom).narrowed()
+        return Table(self.scope, np.asarray(self.values**exponent), self.scale * exponent, False, top, bottom)
 
     def plus(self, other: "Table") -> "Table":
         """The sum of two tables of one scope, in this one's memory. Spoils both."""

@@ -17,6 +17,9 @@ def answer(task: str, request: Request) -> None:
         with watched(request.options, bar=not request.options.trace) as options:
             result = ask(task, request, options)
         note_all(result.notes)
+        if not result.exact and request.format == "uai":  # the one format with no place to say it
+            bounds = f"; log10 lies in [{result.log10_lower}, {result.log10_upper}]" if result.log10_upper else ""
+            note_all([f"this answer is not exact{bounds}"])
         writer.write(out, task, result, request)
 
 

@@ -1,5 +1,6 @@
 """The `bn` command: its subcommands, and the one place where errors are printed."""
 
+import atexit
 import gc
 import os
 import signal
@@ -90,4 +91,5 @@ def run() -> None:
         status = int(stop.code or 0)
     with suppress(OSError):
         sys.stdout.flush()
+    atexit._run_exitfuncs()
     os._exit(status)

@@ -104,6 +104,7 @@ machinery = together(
     click.option("--backend", type=click.Choice(["native", "numpy"]), help="Default: native, where it is installed."),
     click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: one for each processor."),
 )
+cluster = click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler; `local` starts workers here.")
 running = together(
     ordering,
     click.option("--condition", metavar="VAR", multiple=True, help="Enumerate this variable; repeatable."),
@@ -115,7 +116,9 @@ running = together(
     ),
     memory,
     time_limit,
+    click.option("--approximate", is_flag=True, help="Accept bounds and the best answer found, if need be."),
     machinery,
+    cluster,
     click.option("--trace", is_flag=True, help="Show each bucket: what it holds, what it sends, and where."),
 )
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bn_cli.backends.runner import Run
+from bn_cli.inference.part import Candidate
 from bn_cli.model import Array, Scope
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.steps import Step
@@ -50,13 +51,13 @@ class _Detour(NamedTuple):
     options: list[tuple[float, int]]  # of that choice, best first: the total loss, and the option
 
 
-def best_assignments(run: Run, most: int) -> Iterator[tuple[float, dict[int, int]]]:
-    """The `most` best of the current slice with their log10 weights, best first.
+def best_assignments(run: Run, most: int) -> Iterator[Candidate]:
+    """The `most` best of the current slice, best first.
 
     The tables tell exactly what each option loses against the best, so each further assignment takes one walk.
     """
     steps = list(choices(run.plan))
-    best = float(run.tables[run.plan.program.root].log10_weights())
+    best = run.tables[run.plan.program.root].log10_weight()
     tie_breaks = count()
     detours = [_Detour(0.0, next(tie_breaks), [], -1, 0, [])]
     for still_wanted in reversed(range(most)):
@@ -77,7 +78,7 @@ def best_assignments(run: Run, most: int) -> Iterator[tuple[float, dict[int, int
         if len(detours) > 2 * still_wanted:
             detours = heapq.nsmallest(still_wanted, detours)
         run.backend.machine.poll()
-        yield best - loss * math.log10(2), assignment
+        yield Candidate(best - loss * math.log10(2), assignment)
 
 
 def _scores(run: Run, choice: Choice, assignment: Mapping[int, int]) -> Array:

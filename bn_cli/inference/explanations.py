@@ -1,30 +1,29 @@
 """The queries that maximise: mpe over every unobserved variable, and map over some."""
 
 import heapq
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from bn_cli.errors import ImpossibleEvidence, OutOfReach
-from bn_cli.inference.decode import best_assignments
-from bn_cli.inference.problem import Part, Problem
+from bn_cli.errors import OutOfReach
+from bn_cli.inference.part import Answer, Candidate, all_exact
+from bn_cli.inference.problem import Problem
+from bn_cli.inference.solve import solve
 from bn_cli.inference.sums import pr
 from bn_cli.model import Evidence, Network
 from bn_cli.options import Options
-from bn_cli.planning.plan import Plan
 from bn_cli.results import Explanation, Hypothesis
 
 _SECONDS_FOR_THE_POSTERIOR = 2.0
 
 
-class Candidate(NamedTuple):
-    """An assignment to one part, linked to an assignment to the parts before it."""
+class _Chain(NamedTuple):
+    """An assignment to one part, linked to those to the parts before it."""
 
     log10_value: float
     assignment: dict[int, int]
-    rest: "Candidate | None" = None
+    rest: "_Chain | None" = None
 
 
 def mpe(network: Network, evidence: Evidence, options: Options, top: int | None = None) -> Explanation:
@@ -35,67 +34,52 @@ def mpe(network: Network, evidence: Evidence, options: Options, top: int | None 
 def marginal_map(
     network: Network, evidence: Evidence, query: Sequence[int], options: Options, top: int | None = None
 ) -> Explanation:
-    problem = Problem(network, evidence, options, maximised=query)
-    plans = problem.plans()
-    best = [Candidate(problem.simplified.log10_constant, {})]
-    for part, plan in zip(problem.parts, plans, strict=True):
-        best = _combined(best, _best_of_part(problem, part, plan, top or 1), top or 1)
-    hypotheses = tuple([_hypothesis(problem, query, candidate) for candidate in best])
-    return Explanation(
-        assignment=hypotheses[0].assignment,
-        log10_value=hypotheses[0].log10_value,
-        log10_pr=_log10_pr(network, evidence, options) if network.bayesian else None,
-        top=hypotheses if top else None,
-        stats=problem.stats(plans),
-    )
+    def assemble(answers: Sequence[Answer]) -> Explanation:
+        best = [_Chain(problem.simplified.log10_constant, {})]
+        for answer in answers:
+            best = _combined(best, answer.candidates or [Candidate(answer.log10_value, {})], top or 1)
+        hypotheses = tuple([_hypothesis(problem, query, chain) for chain in best])
+        lower, upper = problem.log10_bounds(answers)
+        return Explanation(
+            assignment=hypotheses[0].assignment,
+            log10_value=hypotheses[0].log10_value,
+            top=hypotheses if top else None,
+            log10_lower=lower,
+            log10_upper=upper,
+            exact=all_exact(answers),
+            value_is_bound=None if all(answer.valued for answer in answers) else True,
+            stats=problem.stats(answers),
+        )
+
+    problem = Problem(network, evidence, options, maximised=query, top=top or 1)
+    result = solve(problem, assemble)
+    return replace(result, log10_pr=_log10_pr(network, evidence, options)) if network.bayesian else result
 
 
-def _best_of_part(problem: Problem, part: Part, plan: Plan, most: int) -> list[Candidate]:
-    best: list[Candidate] = []
-
-    def to_beat() -> float:
-        return best[-1].log10_value if len(best) == most else -math.inf
-
-    with problem.running(part, plan) as run:
-        for _ in run.slices():
-            if run.tables[plan.program.root].log10_weights() <= to_beat():
-                continue
-            found = []
-            for value, assignment in best_assignments(run, most):
-                if value <= to_beat():
-                    break
-                found.append(Candidate(value, assignment))
-            best = sorted(best + found, key=lambda candidate: -candidate.log10_value)[:most]
-    if not best:
-        raise ImpossibleEvidence
-    return best
-
-
-def _combined(earlier: Sequence[Candidate], part: Sequence[Candidate], most: int) -> list[Candidate]:
+def _combined(earlier: Sequence[_Chain], part: Sequence[Candidate], most: int) -> list[_Chain]:
     """The i-th best of one with the j-th best of the other has i * j - 1 pairs ahead of it."""
     pairs = (
-        Candidate(first.log10_value + second.log10_value, second.assignment, first)
+        _Chain(first.log10_value + second.log10_value, second.assignment, first)
         for rank, first in enumerate(earlier, 1)
         for second in part[: most // rank]
     )
-    return heapq.nlargest(most, pairs, key=lambda candidate: candidate.log10_value)
+    return heapq.nlargest(most, pairs, key=lambda chain: chain.log10_value)
 
 
-def _hypothesis(problem: Problem, query: Sequence[int], candidate: Candidate) -> Hypothesis:
+def _hypothesis(problem: Problem, query: Sequence[int], chain: _Chain) -> Hypothesis:
     states = dict(problem.simplified.fixed)
-    link: Candidate | None = candidate
+    link: _Chain | None = chain
     while link:
         states.update({variable: problem.simplified.states[variable][at] for variable, at in link.assignment.items()})
         link = link.rest
-    return Hypothesis(problem.network.named({variable: states[variable] for variable in query}), candidate.log10_value)
+    return Hypothesis(problem.network.named({variable: states[variable] for variable in query}), chain.log10_value)
 
 
 def _log10_pr(network: Network, evidence: Evidence, options: Options) -> float | None:
     """What turns a weight into a posterior, if it takes no longer than the query itself did."""
-    now = time.monotonic()
-    allowed = min(max(now - options.started, _SECONDS_FOR_THE_POSTERIOR), options.seconds_left() - 0.5)
-    brief = replace(options, order=None, trace=None, cluster=None, approximate=False, started=now, time_limit=allowed)
+    allowed = max(time.monotonic() - options.started, _SECONDS_FOR_THE_POSTERIOR)
+    brief = options.within(min(allowed, options.seconds_left() / 2))
     try:
-        return pr(network, evidence, brief).log10_pr
+        return pr(network, evidence, replace(brief, order=None, trace=None, cluster=None, approximate=False)).log10_pr
     except OutOfReach:
         return None

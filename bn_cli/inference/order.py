@@ -23,7 +23,7 @@ def order(
     maximised = frozenset(query).difference(evidence)
     task = Task(scopes or [()], sizes, maximised, asked=() if query else tuple(sizes))
     given = given_order(network, options, evidence, query, ())
-    plan = Plan(Planner(options, given).tree(task, search_seconds))
+    plan = Plan(Planner(options, given).search(task).finish(search_seconds))
     whole = [*plan.tree.order, *sorted(evidence)] if given is None else given
     return Ordering(
         order=tuple([network.variables[variable].name for variable in whole]),

@@ -1,35 +1,34 @@
-"""What every query does first: simplify, split into parts, and plan each part."""
+"""What every query does first: simplify, and split into parts."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from bn_cli.backends.backend import Backend
-from bn_cli.backends.runner import Branching, Run
+from bn_cli.backends.backend import backend_name
 from bn_cli.backends.table import Table
 from bn_cli.errors import InputError
-from bn_cli.inference.trace import Tracer
+from bn_cli.inference.exact import Job
+from bn_cli.inference.part import Answer, Part
 from bn_cli.model import Evidence, Network, Scope
 from bn_cli.names import listing
 from bn_cli.options import Options
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.planner import Planner
+from bn_cli.planning.search import Search
 from bn_cli.planning.simplify import simplify
 from bn_cli.planning.task import Task
 from bn_cli.results import Stats
 
+if TYPE_CHECKING:
+    from bn_cli.backends.cluster import Cluster
 
-@dataclass(frozen=True, eq=False)
-class Part:
-    """Tables that share no variable with any others."""
-
-    task: Task
-    factors: Sequence[int]  # their positions in the simplified network
-    leaves: Sequence[Table]
+_TIME_TO_ANSWER = 0.08  # the share of the time limit in which an approximation is put together and written
 
 
 class Problem:
+    """Raises ImpossibleEvidence where simplifying shows it."""
+
     def __init__(
         self,
         network: Network,
@@ -39,59 +38,87 @@ class Problem:
         asked: Collection[int] = (),
         maximised: Collection[int] = (),
         kept: Scope = (),
+        top: int = 1,
     ) -> None:
-        self.network, self.options = network, options
-        conditioned = network.indices(options.condition)
-        order = given_order(network, options, {*evidence, *conditioned}, maximised, {*asked, *kept})
-        self.planner = Planner(options, order)
-        self.backend = Backend(options.backend, options.threads, self._poll)
+        self.network, self._top = network, top
+        self._asked, self._maximised, self._kept = frozenset(asked), frozenset(maximised), kept
+        self._conditioned = [variable for variable in network.indices(options.condition) if variable not in kept]
+        self._backend = backend_name(options)
+        self.may_approximate = options.approximate and top == 1 and not kept
+        if self.may_approximate:
+            options = options.within(options.seconds_left() - min(_TIME_TO_ANSWER * options.time_limit, 2))
+        self.interruption: Callable[[], None] | None = None  # may raise, whenever the work looks at the clock
+        self.options = replace(options, interruption=lambda: self.interruption() if self.interruption else None)
+
+        order = given_order(network, options, {*evidence, *self._conditioned}, maximised, {*asked, *kept})
+        self.cluster: Cluster | None = None
+        if options.cluster:
+            from bn_cli.backends import cluster
+
+            self.cluster = cluster.Cluster(self.options)
+        self.planner = Planner(self.options, order, self.cluster)
         # A trace keeps impossible states, so that it shows the buckets that a textbook has.
         self.simplified = simplify(network, evidence, {*asked, *maximised, *kept}, keep_states=bool(options.trace))
-        self._roles = frozenset(asked), frozenset(maximised), kept, conditioned
-        self._running: Run | None = None
+        self.parts = [self._part(factors) for factors in self.simplified.components(together=kept)]
 
-    @cached_property
-    def parts(self) -> list[Part]:
-        asked, maximised, kept, conditioned = self._roles
-        parts = []
-        for positions in self.simplified.components(together=kept):
-            factors = [self.simplified.factors[position] for position in positions]
-            sizes = {v: len(self.simplified.states[v]) for factor in factors for v in factor.scope}
-            task = Task(
-                [factor.scope for factor in factors],
-                sizes,
-                maximised=frozenset([variable for variable in sizes if variable in maximised]),
-                kept=tuple([variable for variable in kept if variable in sizes]),
-                asked=tuple([variable for variable in sizes if variable in asked]),
-                conditioned=tuple([v for v in conditioned if v in sizes and v not in kept]),
-            )
-            parts.append(Part(task, positions, [Table.of(factor) for factor in factors]))
-        return parts
+    def _part(self, positions: Sequence[int]) -> Part:
+        factors = [self.simplified.factors[position] for position in positions]
+        sizes = {variable: len(self.simplified.states[variable]) for factor in factors for variable in factor.scope}
+        task = Task(
+            [factor.scope for factor in factors],
+            sizes,
+            maximised=frozenset([variable for variable in sizes if variable in self._maximised]),
+            kept=tuple([variable for variable in self._kept if variable in sizes]),
+            asked=tuple([variable for variable in sizes if variable in self._asked]),
+            conditioned=tuple([variable for variable in self._conditioned if variable in sizes]),
+        )
+        return Part(task, [Table.of(factor) for factor in factors], positions)
 
-    def plans(self) -> list[Plan]:
-        """For all the parts, so that a refusal comes before any of them runs."""
-        trees = [self.planner.tree(part.task) for part in self.parts]
-        return [self.planner.plan(tree) for tree in trees]
+    @property
+    def is_plain_mpe(self) -> bool:
+        """One best assignment to everything, with no wish as to how elimination should find it."""
+        options = self.options
+        wishes = options.order, options.heuristic, options.condition, options.backend, options.cluster, options.trace
+        unguided = not any(wishes) and options.max_width is None
+        return unguided and self._top == 1 and self._maximised.issuperset(self.simplified.states)
 
-    @contextmanager
-    def running(self, part: Part, plan: Plan, branching: Branching | None = None) -> Iterator[Run]:
-        tracer = Tracer(self.network, self.simplified, part.factors, plan) if self.options.trace else None
-        self._running = run = Run(plan, part.leaves, self.backend, branching, tracer.observe if tracer else None)
-        try:
-            yield run
-        finally:
-            self._running = None
-            run.release()
-        if self.options.trace and tracer:
-            self.options.trace(tracer.trace())
+    def plans(self, searches: Mapping[Part, Search]) -> dict[Part, Plan]:
+        """For all these parts, so that a refusal comes before any of them runs."""
+        trees = {part: search.finish() for part, search in searches.items()}
+        return {part: self.planner.plan(tree) for part, tree in trees.items()}
 
-    def _poll(self) -> None:
-        watched = self._running and self.options.progress
-        self.options.report("Eliminating", self._running.fraction_done() if self._running and watched else None)
+    def eliminate(self, plans: Mapping[Part, Plan]) -> list[Answer]:
+        answers = []
+        for part, plan in plans.items():
+            job = Job(part, plan, self.options, self._top)
+            if self.options.trace:
+                from bn_cli.inference.trace import Tracer
 
-    def stats(self, plans: Sequence[Plan]) -> Stats:
-        conditioned = [self.network.variables[v].name for plan in plans for v in plan.task.conditioned]
-        return Stats(max([plan.width for plan in plans], default=0), tuple(conditioned), self.backend.name)
+                tracer = Tracer(self.network, self.simplified, part.factors, plan)
+                answers.append(job.solve(self.cluster, tracer.observe))
+                self.options.trace(tracer.trace())
+            else:
+                answers.append(job.solve(self.cluster))
+        return answers
+
+    def stats(self, answers: Sequence[Answer]) -> Stats:
+        return Stats(
+            width=max([answer.width for answer in answers], default=0),
+            conditioned=tuple([self.network.variables[v].name for answer in answers for v in answer.conditioned]),
+            backend=self._backend,
+            engine=answers[-1].engine if answers else "elimination",
+        )
+
+    def log10_total(self, answers: Sequence[Answer]) -> float:
+        return math.fsum([self.simplified.log10_constant, *[answer.log10_value for answer in answers]])
+
+    def log10_bounds(self, answers: Sequence[Answer]) -> tuple[float, float] | tuple[None, None]:
+        """Given whenever an approximation was allowed, even if it was not needed."""
+        if not self.options.approximate:
+            return None, None
+        pairs = [answer.bounds or (answer.log10_value,) * 2 for answer in answers]
+        lower, upper = (math.fsum([self.simplified.log10_constant, *[pair[end] for pair in pairs]]) for end in (0, 1))
+        return lower, upper
 
 
 def given_order(

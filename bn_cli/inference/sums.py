@@ -2,90 +2,83 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
 
-from bn_cli.backends.backend import INSTALLED
-from bn_cli.backends.table import Table
+from bn_cli.backends.backend import backend_name
 from bn_cli.errors import ImpossibleEvidence, OutOfReach
+from bn_cli.inference.part import Answer, all_exact
 from bn_cli.inference.problem import Problem
-from bn_cli.model import Array, Evidence, Network, Scope
+from bn_cli.inference.solve import solve
+from bn_cli.model import Array, Evidence, Network, Scope, Variable
 from bn_cli.options import Options
 from bn_cli.results import Beliefs, JointEntry, Probability, Stats
 
 MOST_JOINT_ENTRIES = 2**20
 
 
-@dataclass
-class _Sums:
-    stats: Stats
-    log10_terms: list[float]
-    distributions: dict[Scope, Array] = field(default_factory=dict)  # over the possible states
-
-
-def _sum(problem: Problem) -> _Sums:
-    plans = problem.plans()
-    sums = _Sums(problem.stats(plans), [problem.simplified.log10_constant])
-    for part, plan in zip(problem.parts, plans, strict=True):
-        with problem.running(part, plan) as run:
-            if not list(run.slices()):
-                raise ImpossibleEvidence
-            root = run.tables[plan.program.root]
-            if root.scope:
-                sums.distributions[root.scope] = root.normalised()
-                root = problem.backend.contract(root, Table((), np.ones(())), ())
-            sums.log10_terms.append(float(root.log10_weights()))
-            for variable, slot in plan.program.beliefs.items():
-                sums.distributions[(variable,)] = run.tables[slot].normalised()
-    return sums
-
-
 def pr(network: Network, evidence: Evidence, options: Options) -> Probability:
+    def assemble(answers: Sequence[Answer]) -> Probability:
+        lower, upper = problem.log10_bounds(answers)
+        return Probability(
+            log10_pr=problem.log10_total(answers),
+            log10_lower=lower,
+            log10_upper=upper,
+            exact=all_exact(answers),
+            stats=problem.stats(answers),
+        )
+
     try:
-        sums = _sum(Problem(network, evidence, options))
+        problem = Problem(network, evidence, options)
+        return solve(problem, assemble)
     except ImpossibleEvidence:
-        return Probability(log10_pr=-math.inf, stats=Stats(backend=options.backend or INSTALLED[0]))
-    return Probability(log10_pr=math.fsum(sums.log10_terms), stats=sums.stats)
+        bound = -math.inf if options.approximate else None
+        stats = Stats(backend=backend_name(options))
+        return Probability(log10_pr=-math.inf, log10_lower=bound, log10_upper=bound, stats=stats)
 
 
 def bel(network: Network, evidence: Evidence, asked: Sequence[int], options: Options) -> Beliefs:
+    def assemble(answers: Sequence[Answer]) -> Beliefs:
+        found = {scope: distribution for answer in answers for scope, distribution in answer.distributions.items()}
+        marginals = {
+            network.variables[v].name: _by_state(network.variables[v], _over_all_states(problem, (v,), found.get((v,))))
+            for v in asked
+        }
+        exact = all_exact(answers)
+        log10_pr = problem.log10_total(answers) if exact else None
+        return Beliefs(marginals=marginals, log10_pr=log10_pr, exact=exact, stats=problem.stats(answers))
+
     problem = Problem(network, evidence, options, asked=asked)
-    sums = _sum(problem)
-    marginals = {}
-    for index in asked:
-        variable = network.variables[index]
-        probabilities = _over_all_states(problem, (index,), sums.distributions.get((index,)))
-        marginals[variable.name] = dict(zip(variable.states, probabilities.tolist(), strict=True))
-    return Beliefs(marginals=marginals, log10_pr=math.fsum(sums.log10_terms), stats=sums.stats)
+    return solve(problem, assemble)
 
 
 def joint(network: Network, evidence: Evidence, asked: Scope, options: Options) -> Beliefs:
     variables = [network.variables[index] for index in asked]
+    names = [variable.name for variable in variables]
+
+    def assemble(answers: Sequence[Answer]) -> Beliefs:
+        found = [distribution for answer in answers for distribution in answer.distributions.values()]
+        table = _over_all_states(problem, asked, found[0] if found else None)
+        rows = zip(product(*[variable.states for variable in variables]), table.ravel().tolist(), strict=True)
+        return Beliefs(
+            joint=tuple([JointEntry(dict(zip(names, states, strict=True)), chance) for states, chance in rows]),
+            marginals={
+                variable.name: _by_state(variable, table.sum(axis=(*range(axis), *range(axis + 1, table.ndim))))
+                for axis, variable in enumerate(variables)
+            },
+            log10_pr=problem.log10_total(answers),
+            stats=problem.stats(answers),
+        )
+
     if math.prod([len(variable.states) for variable in variables]) > MOST_JOINT_ENTRIES or len(asked) > 64:
         raise OutOfReach(f"a joint may have {MOST_JOINT_ENTRIES:,} entries; ask for fewer variables, or try map --top")
     problem = Problem(network, evidence, options, kept=asked)
-    sums = _sum(problem)
-    table = _over_all_states(problem, asked, next(iter(sums.distributions.values()), None))
-    names = [variable.name for variable in variables]
-    rows = zip(product(*[variable.states for variable in variables]), table.ravel().tolist(), strict=True)
-    marginals = {
-        variable.name: dict(
-            zip(
-                variable.states,
-                np.moveaxis(table, axis, 0).reshape(len(variable.states), -1).sum(axis=1).tolist(),
-                strict=True,
-            )
-        )
-        for axis, variable in enumerate(variables)
-    }
-    return Beliefs(
-        joint=tuple([JointEntry(dict(zip(names, states, strict=True)), probability) for states, probability in rows]),
-        marginals=marginals,
-        log10_pr=math.fsum(sums.log10_terms),
-        stats=sums.stats,
-    )
+    return solve(problem, assemble)
+
+
+def _by_state(variable: Variable, probabilities: Array) -> dict[str, float]:
+    return dict(zip(variable.states, probabilities.tolist(), strict=True))
 
 
 def _over_all_states(problem: Problem, scope: Scope, distribution: Array | None) -> Array:

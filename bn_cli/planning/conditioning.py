@@ -17,6 +17,10 @@ _BATCH_ENTRIES = 2**17  # the largest table that running slices side by side may
 Burden = Sequence[tuple[Collection[int], float]]  # scopes, each with its share of what must shrink
 
 
+def total(burden: Burden) -> float:
+    return sum([load for _, load in burden])
+
+
 def excess_width(tree: Tree, max_width: int) -> Burden:
     buckets = tree.task.buckets(tree.order)
     return [(bucket, 2.0 ** min(len(bucket) - max_width, 300) - 2) for bucket in buckets if len(bucket) > max_width + 1]
@@ -33,10 +37,10 @@ def condition_further(tree: Tree, burden: Callable[[Tree], Burden], rebuild: Cal
     """Condition on the variable that lifts the most of the burden for the work it adds. None if there is none."""
     task = tree.task
     loads = burden(tree)
-    total = sum([load for _, load in loads])
+    whole = total(loads)
     shares: Counter[int] = Counter()
     for scope, load in loads:
-        shares.update({variable: load / total for variable in scope if variable in task.free})
+        shares.update({variable: load / whole for variable in scope if variable in task.free})
     candidates = [variable for variable, _ in shares.most_common(_CANDIDATES)]
     if not candidates:
         return None
@@ -53,7 +57,7 @@ def condition_further(tree: Tree, burden: Callable[[Tree], Burden], rebuild: Cal
     finalists = {variable in task.maximised: variable for variable in sorted(merits, key=merits.__getitem__)}
     return max(
         map(rebuild, finalists.values()),
-        key=lambda rebuilt: merit(sum([load for _, load in burden(rebuilt)]) / total, _seconds(rebuilt)),
+        key=lambda rebuilt: merit(total(burden(rebuilt)) / whole, _seconds(rebuilt)),
     )
 
 
@@ -80,11 +84,11 @@ def _seconds_if_conditioned(tree: Tree, candidates: Sequence[int]) -> list[float
     return list((once * np.where(depends, tree.slices[-1] * sizes, repeats[:, None])).sum(axis=0))
 
 
-def with_batches(tree: Tree, fits: Callable[[Plan], bool]) -> Plan:
+def with_batches(tree: Tree, fits: Callable[[Plan], bool], least_slices: int) -> Plan:
     """Run tiny slices side by side: as many of the innermost loops become axes as keeps the tables small."""
     task, batched = tree.task, 0
     scopes = [node.scope for node in tree.nodes[len(task.scopes) :]]
-    while batched < len(task.loops):
+    while batched < len(task.loops) and tree.slices[-batched - 2] >= least_slices:
         sizes = {**task.sizes, **dict.fromkeys(task.loops[: len(task.loops) - batched - 1], 1)}
         if max([entries(scope, sizes) for scope in scopes]) > _BATCH_ENTRIES:
             break

@@ -1,101 +1,124 @@
 """From a task to a plan that keeps to the limits."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
+from typing import Protocol
 
 from bn_cli import memory, units
 from bn_cli.errors import OutOfReach
 from bn_cli.options import Options
-from bn_cli.planning.conditioning import Burden, condition_further, excess_width, memory_burden, with_batches
+from bn_cli.planning.conditioning import Burden, condition_further, excess_width, memory_burden, total, with_batches
 from bn_cli.planning.plan import Plan
-from bn_cli.planning.search import find_tree, ordered_tree
+from bn_cli.planning.search import Search
 from bn_cli.planning.task import Task
 from bn_cli.planning.tree import Tree
 
 _BENEFIT_OF_DOUBT = 3  # an estimate may be this far over the time limit, and the plan still starts
 _REORDER_SHARE = 0.02  # of the predicted run time, after each new variable
-_MOST_REORDER_SECONDS = 1.0
+_MOST_REORDER_SECONDS = 0.5
+_PLANNING_SHARE = 0.2  # of the time left, when bounds are waiting for the rest
+_NEGLIGIBLE = 2**20  # bytes
+
+
+class Workers(Protocol):
+    """Where the slices of a conditioned plan run, if not here."""
+
+    @property
+    def workers(self) -> int: ...
+    @property
+    def room(self) -> int: ...
 
 
 class Planner:
     """Plans the parts of one query, which run one after another within the same limits."""
 
-    def __init__(self, options: Options, order: Sequence[int] | None = None) -> None:
-        self._options = options
+    def __init__(self, options: Options, order: Sequence[int] | None = None, cluster: Workers | None = None) -> None:
+        self.lent_bytes = 0  # to a child process
+        self.planned_bytes = 0
+        self._options, self._cluster = options, cluster
         self._position = None if order is None else {variable: at for at, variable in enumerate(order)}
-        self._committed_seconds = 0.0
+        self._planned_seconds = 0.0
+        self._surely_free = memory.ALWAYS_AVAILABLE if options.memory is None else _NEGLIGIBLE
+        if options.memory is not None and (room := self.room()) < _NEGLIGIBLE:
+            needed = units.size(options.memory - room + _NEGLIGIBLE)
+            raise OutOfReach(f"the program and this model need {needed} before any elimination; raise --memory")
 
-    @cached_property
     def room(self) -> int:
-        return memory.room(self._options.memory)
+        return memory.room(self._options.memory) - self.lent_bytes
 
     def fits(self, plan: Plan) -> bool:
-        if self._options.memory is None and plan.storage.peak_bytes <= memory.ALWAYS_AVAILABLE:
+        if plan.storage.peak_bytes <= self._surely_free:
             return True
-        return plan.storage.peak_bytes <= self.room
+        return plan.storage.peak_bytes <= (self._cluster.room if self._cluster and plan.program.loops else self.room())
 
-    def tree(self, task: Task, seconds: float | None = None) -> Tree:
-        """Along the given order, or else the best that a search finds."""
-        if self._position is None:
-            return find_tree(task, self._options, seconds)
-        return ordered_tree(task, sorted(task.free, key=self._position.__getitem__), self._options)
+    def surely_fits(self, tree: Tree) -> bool:
+        """Without compiling it."""
+        most = 8 * sum(tree.sizes[len(tree.task.scopes) :]) * (3 if tree.task.asked else 1)
+        return most <= self._surely_free or most <= self.room()
+
+    def search(self, task: Task) -> Search:
+        """Nothing is left to find if the user gave the order."""
+        order = None if self._position is None else sorted(task.free, key=self._position.__getitem__)
+        return Search(task, self._options, order)
 
     def plan(self, tree: Tree) -> Plan:
         """Raises OutOfReach if no conditioning brings the tree within the limits."""
-        max_width = self._options.max_width
-        unconditioned = tree
+        options, unconditioned = self._options, tree
+        until = time.monotonic() + _PLANNING_SHARE * options.seconds_left() if options.approximate else math.inf
         while True:
-            self._check_time(tree, tree.seconds, unconditioned)
-            if max_width is not None and excess_width(tree, max_width):
-                tree = self._conditioned(tree, partial(excess_width, max_width=max_width))
+            self._check_time(tree, tree.seconds if time.monotonic() < until else math.inf, unconditioned)
+            if options.max_width is not None and excess_width(tree, options.max_width):
+                tree = self._conditioned(tree, partial(excess_width, max_width=options.max_width))
             elif not self.fits(plan := Plan(tree)):
                 tree = self._conditioned(tree, memory_burden)
             else:
                 break
         if tree.task.conditioned:
-            plan = with_batches(tree, self.fits)
+            plan = with_batches(tree, self.fits, least_slices=16 if self._cluster else 1)
         self._check_time(tree, plan.seconds, unconditioned)
-        self._committed_seconds += plan.seconds
+        self._planned_seconds += plan.seconds
+        self.planned_bytes = max(self.planned_bytes, plan.storage.peak_bytes)
         return plan
 
     def _conditioned(self, tree: Tree, burden: Callable[[Tree], Burden]) -> Tree:
         options = self._options
 
         def rebuild(variable: int) -> Tree:
-            return ordered_tree(tree.task.conditioned_on(variable), tree.order, options)
+            return Search(tree.task.conditioned_on(variable), options, tree.order).best
 
-        least = 8 * math.prod([tree.task.sizes[variable] for variable in tree.task.kept])
-        hopeless = burden is memory_burden and self.room <= least
-        if hopeless or (result := condition_further(tree, burden, rebuild)) is None:
-            raise OutOfReach(
-                f"the memory limit leaves {units.size(max(self.room, 0))} beside the program and the model, "
-                f"and this query needs {units.size(Plan(tree).storage.peak_bytes)}; raise --memory"
-            )
+        if (result := condition_further(tree, burden, rebuild)) is None:
+            needed, room = units.size(Plan(tree).storage.peak_bytes), units.size(max(self.room(), 0))
+            raise OutOfReach(f"this query needs {needed} for its tables, and the limit leaves {room}; raise --memory")
         if self._position is not None:
             return result
-        seconds = min(_REORDER_SHARE * result.seconds, _MOST_REORDER_SECONDS, _REORDER_SHARE * options.seconds_left())
-        again = find_tree(result.task, options, seconds if seconds > 0.02 else 0)
+        seconds = min(_REORDER_SHARE * min(result.seconds, options.seconds_left()), _MOST_REORDER_SECONDS)
+        again = Search(result.task, options).finish(seconds)
         # A new order may not undo what the conditioning gained.
-        lighter = sum([load for _, load in burden(again)]) <= sum([load for _, load in burden(result)])
-        return again if lighter and again.seconds < result.seconds else result
+        return again if total(burden(again)) <= total(burden(result)) and again.seconds < result.seconds else result
 
     def _check_time(self, tree: Tree, seconds: float, unconditioned: Tree) -> None:
         options = self._options
-        seconds += self._committed_seconds
-        if seconds <= _BENEFIT_OF_DOUBT * max(options.seconds_left(), 0.1):
+        seconds += self._planned_seconds
+        allowed = max(options.seconds_left(), 0.1) * (1 if options.approximate else _BENEFIT_OF_DOUBT)
+        if seconds <= allowed or (
+            self._cluster and tree.task.conditioned and seconds <= allowed * self._cluster.workers
+        ):
             return
-        advice = ["--approximate for bounds and the best answer found", "a longer --time-limit"]
+        advice = ["a longer --time-limit"]
+        if not options.approximate:
+            advice.insert(0, "--approximate for bounds and the best answer found")
         if self._position is not None or options.heuristic:
             advice.append("the automatic order")
         if tree is not unconditioned:
             advice.append("more --memory" if options.max_width is None else "a larger --max-width")
         order_of = "along this order" if self._position is not None else "along the best order found"
-        slices = f", in {tree.slices[-1]:.3g} slices or more" if tree.task.conditioned else ""
+        slices = f"; it needs {tree.slices[-1]:.3g} slices or more" if tree.task.conditioned else ""
         raise OutOfReach(
             f"an exact answer would take about {units.duration(seconds)}, "
-            f"and the time limit is {units.duration(options.time_limit)}\n"
+            f"and the time limit is {units.duration(options.time_limit)}.\n"
             f"The width is {unconditioned.task.width(unconditioned.order)} {order_of}, "
-            f"and its largest table takes {units.size(8 * max(unconditioned.sizes))}{slices}.\n"
+            f"and the largest table takes {units.size(8 * max(unconditioned.sizes))}{slices}.\n"
             f"Try {', or '.join(advice)}."
         )

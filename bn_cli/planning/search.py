@@ -1,5 +1,6 @@
 """Looking for a cheap tree, for as long as looking can pay."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, cycle
@@ -17,61 +18,55 @@ _WORTH_THE_CLOCK = 0.2  # predicted seconds; below this nothing depends on timin
 _SHARE = 0.6  # of the predicted run time
 _SHARE_OF_LIMIT = 0.3
 _MOST_SECONDS = 20.0
+_HOPELESS = 1e4  # times the limit: no search gains so much after its first seconds
+_SECONDS_IF_HOPELESS = 3.0
 _FIRST_ROUND = 0.03  # of goatd, which may take twice what it is given
 _LONGEST_ROUND = 1.0
 _CONTENDER = 10.0  # an order this much worse than the best is not worth re-solving
 
 
-def ordered_tree(task: Task, order: Sequence[int], options: Options) -> Tree:
-    """The one tree that belongs to an order."""
-    return _finished(build_tree(task, order, textbook=bool(options.trace)), options)
+class Search:
+    """Starts from one greedy order, or from a given one, which ends the search. An order always gives one tree."""
 
-
-def _finished(tree: Tree, options: Options) -> Tree:
-    return tree if options.trace else improved(tree, _poll(options), options.max_width)
-
-
-def greedy_order(task: Task, heuristic: Heuristic, options: Options, noise: Random | None = None) -> list[int]:
-    return [variable for graph in task.graphs for variable in heuristic(graph, _poll(options), noise)]
-
-
-def _poll(options: Options) -> Callable[[], None]:
-    return lambda: options.report("Ordering")
-
-
-def find_tree(task: Task, options: Options, seconds: float | None = None) -> Tree:
-    """Searches for `seconds`, or by default for a share of the run time that the best tree so far predicts."""
-    if options.heuristic:
-        return ordered_tree(task, greedy_order(task, HEURISTICS[options.heuristic], options), options)
-    started = time.monotonic()
-    most = min(_MOST_SECONDS, _SHARE_OF_LIMIT * options.seconds_left())
-    contest = _Contest(task, greedy_order(task, weighted_min_fill, options), options)
-
-    def seconds_left() -> float:
-        allowed = min(_SHARE * contest.best.seconds, most) if seconds is None else seconds
-        return started + allowed - time.monotonic()
-
-    if seconds or (seconds is None and contest.best.seconds > _WORTH_THE_CLOCK):
-        started = time.monotonic()
-        for order in _candidates(task, options, seconds_left):
-            contest.enter(order)
-    return contest.best
-
-
-class _Contest:
-    """Orders, judged by the cost of their trees."""
-
-    def __init__(self, task: Task, order: Sequence[int], options: Options) -> None:
+    def __init__(self, task: Task, options: Options, order: Sequence[int] | None = None) -> None:
         self._task, self._options = task, options
-        plain = build_tree(task, order, textbook=bool(options.trace))
-        self._plain_seconds = plain.seconds
-        self.best = _finished(plain, options)
+        self._settled = order is not None or options.heuristic is not None
+        self._plain_seconds = math.inf  # the best before re-solving
+        if order is None:
+            order = _greedy_order(task, HEURISTICS[options.heuristic or "weighted-min-fill"], options)
+        self.best = self._improved(self._plain(order))
 
-    def enter(self, order: Sequence[int]) -> None:
-        plain = build_tree(self._task, order, textbook=bool(self._options.trace))
-        if plain.seconds < _CONTENDER * self._plain_seconds:
-            self._plain_seconds = min(self._plain_seconds, plain.seconds)
-            self.best = min(self.best, _finished(plain, self._options), key=lambda tree: tree.seconds)
+    def finish(self, seconds: float | None = None) -> Tree:
+        """Search for `seconds`, or by default for a share of the run time that the best tree so far predicts."""
+        options, started = self._options, time.monotonic()
+        time_left = options.seconds_left()
+
+        def seconds_left() -> float:
+            most = _MOST_SECONDS if self.best.seconds < _HOPELESS * time_left else _SECONDS_IF_HOPELESS
+            allowed = min(_SHARE * self.best.seconds, _SHARE_OF_LIMIT * time_left, most) if seconds is None else seconds
+            return started + allowed - time.monotonic()
+
+        if not self._settled and (self.best.seconds > _WORTH_THE_CLOCK if seconds is None else seconds > _FIRST_ROUND):
+            for order in _candidates(self._task, options, seconds_left):
+                if (plain := self._plain(order)).seconds < _CONTENDER * self._plain_seconds:
+                    self.best = min(self.best, self._improved(plain), key=lambda tree: tree.seconds)
+        self._settled = True
+        return self.best
+
+    def _plain(self, order: Sequence[int]) -> Tree:
+        tree = build_tree(self._task, order, textbook=bool(self._options.trace))
+        self._plain_seconds = min(self._plain_seconds, tree.seconds)
+        return tree
+
+    def _improved(self, tree: Tree) -> Tree:
+        options = self._options
+        return tree if options.trace else improved(tree, lambda: options.report("Ordering"), options.max_width)
+
+
+def _greedy_order(task: Task, heuristic: Heuristic, options: Options, noise: Random | None = None) -> list[int]:
+    return [
+        variable for graph in task.graphs for variable in heuristic(graph, lambda: options.report("Ordering"), noise)
+    ]
 
 
 def _candidates(task: Task, options: Options, seconds_left: Callable[[], float]) -> Iterator[list[int]]:
@@ -96,7 +91,7 @@ def _candidates(task: Task, options: Options, seconds_left: Callable[[], float])
     noise = Random(0)
     try:
         for heuristic in cycle((min_fill, weighted_min_fill)):
-            yield greedy_order(task, heuristic, options, noise)
+            yield _greedy_order(task, heuristic, options, noise)
             while not found.empty():
                 yield found.get()
             options.report("Ordering")

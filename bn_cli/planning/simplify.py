@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bn_cli.errors import ImpossibleEvidence
-from bn_cli.model import Evidence, Factor, Network
+from bn_cli.model import Evidence, Factor, Network, States
 
 _ROUNDING = 1e-14  # how far from one a sum of doubles may be, and still be one
 
@@ -121,7 +120,7 @@ def _remove_impossible_states(
                     queued.add(holder)
 
 
-def _restricted(factor: Factor, variable: int, possible: NDArray[np.intp]) -> Factor:
+def _restricted(factor: Factor, variable: int, possible: States) -> Factor:
     if len(possible) == 1:
         return factor.given({variable: int(possible[0])})
     return Factor(factor.scope, factor.values.take(possible, factor.scope.index(variable)), factor.logarithmic)

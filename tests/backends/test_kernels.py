@@ -11,6 +11,7 @@ from bn_cli.backends import blas
 from bn_cli.backends.backend import Backend
 from bn_cli.backends.table import Table
 from bn_cli.model import Factor
+from bn_cli.options import Options
 
 native_only = pytest.mark.skipif("native" not in backends.INSTALLED, reason="installed without the kernel")
 
@@ -61,13 +62,13 @@ def test_native_steps(vector_width, monkeypatch):
     monkeypatch.setattr(backends, "WIDEST_VECTOR", vector_width)
     rng = np.random.default_rng(vector_width)
     for _ in range(700):
-        check_step(Backend("native", int(rng.integers(1, 4)), lambda: None), *random_step(rng))
+        check_step(Backend(Options(backend="native", threads=int(rng.integers(1, 4)))), *random_step(rng))
 
 
 def test_numpy_steps():
     rng = np.random.default_rng(0)
     for _ in range(400):
-        check_step(Backend("numpy", 2, lambda: None), *random_step(rng))
+        check_step(Backend(Options(backend="numpy", threads=2)), *random_step(rng))
 
 
 @pytest.mark.parametrize("side", [8, 50, 512])
@@ -80,7 +81,7 @@ def test_matrix_steps_go_to_blas(side, backend, monkeypatch):
     rng = np.random.default_rng(side)
     sizes = [3, 7, 9, 5, 11, 2, 23]
     a, b = random_table(rng, (1, 0, 3, 2, 4), sizes, 100), random_table(rng, (6, 4, 0, 5, 3), sizes, 100)
-    check_step(Backend(backend, 2, lambda: None), a, b, (5, 2, 0, 6, 1), sizes, False)
+    check_step(Backend(Options(backend=backend, threads=2)), a, b, (5, 2, 0, 6, 1), sizes, False)
     assert calls
 
 
@@ -89,7 +90,7 @@ def test_threads_do_not_change_a_bit():
     rng = np.random.default_rng(0)
     a, b = (random_table(rng, tuple(range(start, start + 20)), [2] * 21, 3) for start in (0, 1))
     for scope in [(), (0, 20), tuple(range(2, 21))]:
-        one, three = (Backend("native", threads, lambda: None).contract(a, b, scope) for threads in (1, 3))
+        one, three = (Backend(Options(backend="native", threads=threads)).contract(a, b, scope) for threads in (1, 3))
         assert np.array_equal(one.values, three.values)
 
 
@@ -101,7 +102,7 @@ def test_a_long_step_can_be_stopped(backend, maximise):
     a, b = (Table(scope, np.broadcast_to(1.0, (1024,) * 4)) for scope in ((0, 2, 3, 4), (1, 2, 3, 4)))
     started = time.monotonic()
     with pytest.raises(TimeoutError):
-        Backend(backend, 2, stop).contract(a, b, (0, 1), maximise)
+        Backend(Options(backend=backend, threads=2), stop).contract(a, b, (0, 1), maximise)
     assert time.monotonic() - started < 20  # the whole step would take hours
 
 

@@ -39,7 +39,9 @@ def write(out: IO[str], task: str, result: Result, request: "Request") -> None:
             ]
             page.table(["Variable", "State", ""], _observed_rows(observed) + rows)
             facts = {"P(assignment, evidence)" if normalised else "Weight": _with_log(result.log10_value)}
-            if result.log10_pr is not None:
+            if result.value_is_bound:
+                facts = {name: f"at least {value}; its exact value is out of reach" for name, value in facts.items()}
+            elif result.log10_pr is not None:
                 facts["P(assignment | evidence)"] = power_of_ten(min(result.log10_value - result.log10_pr, 0))
         case Probability():
             facts = _listed(observed)
