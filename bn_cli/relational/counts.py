@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from bn_cli.errors import OutOfReach
 from bn_cli.relational import logic
-from bn_cli.relational.logic import And, Atom, Binding, Formula, Iff, LogicalVariable, Not, Same, Term
+from bn_cli.relational.logic import And, Atom, Binding, Formula, Iff, LogicalVariable, Not, Predicate, Same, Term
 from bn_cli.relational.model import RelationalModel, Rule
 from bn_cli.relational.ownership import rules_of
 from bn_cli.relational.polynomial import BROKEN, Monomial, Polynomial
@@ -28,6 +28,12 @@ class Count:
 
     variables: tuple[LogicalVariable, ...]
     formula: Formula
+
+    @staticmethod
+    def of(predicate: Predicate, state: int) -> "Count":
+        """Of the individuals who have a one-place predicate in this state."""
+        anyone = LogicalVariable("·", predicate.populations[0])
+        return Count((anyone,), logic.has_state(Atom(predicate, (anyone,)), state))
 
 
 class Counts:

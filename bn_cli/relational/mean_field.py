@@ -40,6 +40,7 @@ class MeanField:
     def log_weights(self, atom: Atom) -> list[Decimal]:
         """Of true and of false."""
         situation = self._situation
+        _check_boolean(atom.predicate)
         above = ancestors(situation.model, atom.predicate)
         if len(above) > _MOST_ANCESTORS:
             raise OutOfReach(f"mean-field follows at most {_MOST_ANCESTORS} ancestors")

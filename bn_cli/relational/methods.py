@@ -1,7 +1,6 @@
 """Choosing between counting and grounding, and an atom's distribution by either."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -93,9 +92,7 @@ def _is_small(situation: Situation, asked: Sequence[Atom] | None) -> bool:
 
 
 def _within(options: Options, seconds: float) -> Options:
-    return replace(
-        options, started=time.monotonic(), time_limit=min(seconds, options.seconds_left()), approximate=False
-    )
+    return replace(options.within(min(seconds, options.seconds_left())), approximate=False)
 
 
 def by_state(situation: Situation, atom: Atom) -> list[Callable[[], Partition | None]]:

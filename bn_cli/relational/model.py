@@ -73,6 +73,11 @@ class _Statement:
         """The populations of the other variables, which only repeat each instance."""
         return tuple(variable.population for variable in self.variables if variable not in self.terms)
 
+    @cached_property
+    def has_relation(self) -> bool:
+        """Whether one of its atoms has two logical variables."""
+        return any(sum(isinstance(term, LogicalVariable) for term in set(atom.arguments)) > 1 for atom in self.atoms)
+
     def __str__(self) -> str:
         return f"`{shorten(self.text)}` ({self.place.rpartition(':')[0]})"
 

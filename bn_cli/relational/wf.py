@@ -57,10 +57,6 @@ class _Reader:
     def predicate(self, node: Node) -> None:
         states = self.builder.distinct(listed(node, "states"), "state") or BOOLEAN
         parents = self.builder.distinct(listed(node, "parents"), "parent")
-        if states == BOOLEAN[::-1]:
-            raise self.builder.error(
-                tokens(node)[0], "the states of a Boolean predicate are {true, false}, in that order"
-            )
         self.builder.add_predicate(tokens(node)[0], listed(node, "places"), states, parents)
 
     def parameter(self, node: Node) -> None:

@@ -11,5 +11,9 @@ def written(text: str) -> RelationalModel:
     return read_wf(Source("model.wf", text))
 
 
+def example_text(name: str) -> str:
+    return (files("bn_cli.networks") / f"{name}.wf").read_text(encoding="utf-8")
+
+
 def example(name: str) -> RelationalModel:
-    return written((files("bn_cli.networks") / f"{name}.wf").read_text(encoding="utf-8"))
+    return written(example_text(name))

@@ -99,7 +99,11 @@ class RandomModel:
         rng, choice = self.random, self.random.random()
         if not names or choice < 0.08:
             left, right = self._term("P", variables), self._term("P", variables)
-            return Formula(f"{left} = {right}", lambda _, b: np.bool_(b.get(left, left) == b.get(right, right)), {left, right} & set(HOME))  # fmt: skip
+            return Formula(
+                f"{left} = {right}",
+                lambda _, b: np.bool_(b.get(left, left) == b.get(right, right)),
+                {left, right} & set(HOME),
+            )
         if not depth or choice < 0.3:
             return self._literal(self._atom(rng.choice(names), variables))
         body = self._formula(names, variables, depth - 1)

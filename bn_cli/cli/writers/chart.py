@@ -7,9 +7,9 @@ from itertools import cycle
 import numpy as np
 from rich.text import Text
 
-from bn_cli.cli.messages import printable
 from bn_cli.cli.writers.terminal import Page
 from bn_cli.model import Array
+from bn_cli.names import printable
 
 _HEIGHT = 13
 _WIDEST = 72

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import IO
 
+from bn_cli import units
 from bn_cli.cli.writers.chart import Chart, Series, draw
 from bn_cli.cli.writers.csv import write_rows
 from bn_cli.cli.writers.json import write_object
-from bn_cli.cli.writers.terminal import Cell, Page, number
+from bn_cli.cli.writers.terminal import Cell, Page
 from bn_cli.names import listing
 from bn_cli.relational.fit import Fit
 from bn_cli.relational.sweep import Sweep
@@ -55,8 +56,8 @@ def write_table(out: IO[str], fit: Fit, extrapolation: Sweep) -> None:
             for text in (
                 f"{one.n:,}",
                 f"{one.true:,} of {one.total:,}",
-                number(one.true / one.total),
-                number(one.fitted),
+                units.probability(one.true / one.total),
+                units.probability(one.fitted),
             )
         ]
         for one in fit.data

@@ -1,9 +1,9 @@
 """A sweep as JSON, CSV, a table and a chart."""
 
 import math
-from collections.abc import Sequence
 from typing import IO, TYPE_CHECKING
 
+from bn_cli import units
 from bn_cli.cli.writers.csv import write_rows
 from bn_cli.cli.writers.json import write_object
 from bn_cli.names import listing
@@ -102,14 +102,12 @@ def _value(value: float) -> str:
 
 
 def _answer(row: Row | None, with_method: bool) -> str:
-    from bn_cli.cli.writers.terminal import number
-
     if row is None:
         return "-"
     if not math.isfinite(row.log_odds):
-        text = number(row.probability)
+        text = units.probability(row.probability)
     else:  # a probability that has rounded to 0 or 1 is shown as what it is
-        shown = "<1e-300" if row.probability < 1e-300 else number(min(row.probability, 0.99999))
+        shown = "<1e-300" if row.probability < 1e-300 else units.probability(min(row.probability, 0.99999))
         text = f"{shown:<9} {round(row.log_odds, 9) + 0.0:+.5g}"
     return text + " grounded" * (with_method and row.method == "grounded")
 
@@ -124,12 +122,16 @@ def _trends(sweep: Sweep) -> dict[str, str]:
     trends = {}
     for curve in sweep.curves if sweep.axes and len(sweep.curves) <= _MOST_DESCRIBED else ():
         main = sweep.axes[0]
-        parts = [f"{curve.shape} over these values{_turns(main, curve.turns)}"] * bool(curve.shape)
+        parts = [f"{curve.shape} over these values{_turns(main, curve)}"] * bool(curve.shape)
         parts += [f"as {main.name} grows: {curve.growth}"] * bool(curve.growth)
         if parts:
             trends[_label(sweep, curve)] = "; ".join(parts)
     return trends
 
 
-def _turns(axis: Axis, turns: Sequence[Row]) -> str:
-    return f" (turns at {listing([_value(axis.of(row)) for row in turns], 3)})" if turns else ""
+def _turns(axis: Axis, curve: Curve) -> str:
+    turns = [_value(axis.of(row)) for row in curve.turns]
+    if len(turns) > 3:
+        highest = max(curve.rows, key=lambda row: row.log_odds)
+        return f" ({len(turns)} turns, highest at {_value(axis.of(highest))})"
+    return f" (turns at {', '.join(turns)})" if turns else ""

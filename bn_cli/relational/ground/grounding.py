@@ -18,7 +18,7 @@ from bn_cli.relational.ground.circuit import SMALL, Circuit, TooLarge, checked_g
 from bn_cli.relational.ground.counters import Counters
 from bn_cli.relational.ground.density import HOPELESS_WIDTH, is_hopeless, rules_a_state_out
 from bn_cli.relational.ground.needs import Needs
-from bn_cli.relational.logic import TRUE, Atom, Binding, LogicalVariable, Same
+from bn_cli.relational.logic import TRUE, Atom, Binding, Same
 from bn_cli.relational.model import Rule, WeightedFormula, is_hard
 from bn_cli.relational.ownership import rules_of
 from bn_cli.relational.situation import Situation
@@ -104,8 +104,7 @@ class _Grounder:
 
     def _tally_flags(self) -> Iterator[Atom]:
         for predicate, state, wanted, _ in self._situation.tallies:
-            anyone = LogicalVariable("·", predicate.populations[0])
-            reading = self._counters.reading({"": Count((anyone,), logic.has_state(Atom(predicate, (anyone,)), state))})
+            reading = self._counters.reading({"": Count.of(predicate, state)})
             yield self._circuit.flag(reading.atoms, reading.values(checked_grid(reading.atoms))[""] == wanted)
 
     def _add_factors(self, rule: Rule) -> None:

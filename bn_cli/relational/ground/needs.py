@@ -106,15 +106,10 @@ class Needs:
 
     def is_counted(self, rule: Rule) -> bool:
         """Whether an undirected rule goes through counts: directly, it would join everyone to everyone."""
-        spans = [{term for term in atom.arguments if isinstance(term, LogicalVariable)} for atom in rule.atoms]
-        crowds = {
-            variable
-            for span in spans
-            for variable in span
-            if self._situation.sizes[variable.population] >= _WORTH_COUNTING
-        }
+        terms = {term for atom in rule.atoms for term in atom.arguments}
+        crowds = sum(self._situation.sizes[one.population] >= _WORTH_COUNTING for one in rule.variables if one in terms)
         whole = self.instances[rule] == [_pattern(rule.variables)]
-        return whole and not rule.quantified and len(crowds) > 1 and all(len(span) <= 1 for span in spans)
+        return whole and crowds > 1 and not (rule.quantified or rule.has_relation)
 
     def costs(self) -> Counter[Rule | Predicate]:
         """In ground instances."""

@@ -38,6 +38,7 @@ class Census:
     """The size of a population is the symbol of its name, so that one census serves every size."""
 
     def __init__(self, model: RelationalModel, evidence: Mapping[Atom, int], pinned: Iterable[Term] = ()) -> None:
+        self.model = model
         self.pinned = _cover(evidence, [*model.constants, *pinned])
         self.groups: list[Group] = []
         self.observed: dict[Atom, int] = {}  # of pinned individuals and first representatives

@@ -9,15 +9,16 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import product
-from math import prod
+from math import comb, prod
 from typing import TypeVar
 
 import numpy as np
 
 from bn_cli.relational import logic
+from bn_cli.relational.counts import Count
 from bn_cli.relational.lifted.census import Census, Group, representatives
 from bn_cli.relational.lifted.tables import LogTable, NotLiftable, states_of, summed_out
-from bn_cli.relational.logic import Atom, Formula, Individual, LogicalVariable, Predicate
+from bn_cli.relational.logic import Atom, Individual, Predicate
 from bn_cli.relational.polynomial import Polynomial
 from bn_cli.relational.precise import NEVER, ONE
 
@@ -85,30 +86,31 @@ class EnergyBuilder:
     def __init__(self, census: Census, tallied: Sequence[tuple[Predicate, int]]) -> None:
         self.census = census
         self.shares: list[Share] = []
+        self.polynomials: list[Polynomial] = []  # log weights, in the symbols of `counted`
         self.softmaxes: list[Softmax] = []
         self._own: dict[Group | None, list[LogTable]] = {group: [] for group in (*census.groups, None)}
-        self._counts: dict[str, list[Share]] = {}
+        self._counts: dict[Count, list[Share]] = {}
         self._cells: dict[Atom, tuple[list[Atom], dict[str, tuple[int, ...]]]] = {}  # the block of each atom
         self._work = 0
-        self._tallies = []
-        for predicate, state in tallied:
-            anyone = LogicalVariable("", predicate.populations[0])
-            self._tallies.append(self.count([anyone], logic.Is(Atom(predicate, (anyone,)), state)))
+        self._tallies = [self._symbol(Count.of(predicate, state)) for predicate, state in tallied]
 
     def add(self, table: LogTable, group: Group | None) -> None:
         """A table that each member of the group has once; without a group, one that the world has once."""
         self._own[group].append(table)
 
-    def count(self, variables: Sequence[LogicalVariable], formula: Formula) -> Polynomial:
-        """A symbol for how often the formula holds."""
-        symbol = f"count {len(self._counts)}"
-        self._counts[symbol] = []
-        for binding in self.census.assignments(variables):
-            instance = logic.rewrite(formula, binding)
-            atoms, states = states_of(written := logic.atoms_of(instance), self.census.known(written))
-            truth = LogTable.over(atoms, logic.holds(instance, states).astype(int).astype(object))
-            self._counts[symbol].append(Share(truth, representatives(binding.values())))
-        return Polynomial.of(symbol)
+    def counted(self, counts: Mapping[str, Count]) -> dict[str, Polynomial]:
+        """What to write for each count, until the cells are known."""
+        return {name: self._symbol(count) for name, count in counts.items()}
+
+    def _symbol(self, count: Count) -> Polynomial:
+        if count not in self._counts:
+            self._counts[count] = []
+            for binding in self.census.assignments(count.variables):
+                instance = logic.rewrite(count.formula, binding)
+                atoms, states = states_of(written := logic.atoms_of(instance), self.census.known(written))
+                truth = LogTable.over(atoms, logic.holds(instance, states).astype(int).astype(object))
+                self._counts[count].append(Share(truth, representatives(binding.values())))
+        return Polynomial.of(f"count {list(self._counts).index(count)}")
 
     @property
     def counted_atoms(self) -> list[Atom]:
@@ -126,13 +128,32 @@ class EnergyBuilder:
         every = [*self.shares, *(share for shares in self._counts.values() for share in shares)]
         links = (link for share in every for link in self._links(share))
         blocks = [self._block(at, atoms) for at, atoms in enumerate(connected(links))]
-        counts = {symbol: Polynomial.sum(map(self._polynomial, shares)) for symbol, shares in self._counts.items()}
+        counts = {
+            f"count {at}": Polynomial.sum(map(self._polynomial, shares))
+            for at, shares in enumerate(self._counts.values())
+        }
         return Energy(
             tuple(blocks),
-            Polynomial.sum(map(self._polynomial, self.shares)),
-            tuple(softmax.substituted(counts) for softmax in self.softmaxes),
+            Polynomial.sum(
+                [*map(self._polynomial, self.shares), *(self._expanded(one, counts) for one in self.polynomials)]
+            ),
+            tuple(
+                replace(one, logits=tuple(self._expanded(logit, counts) for logit in one.logits))
+                for one in self.softmaxes
+            ),
             {at: tally.substituted(counts) for at, tally in enumerate(self._tallies)},
         )
+
+    def _spend(self, monomials: int) -> None:
+        self._work += monomials
+        if self._work > _MOST_WORK:
+            raise NotLiftable("there are too many kinds of individual to count")
+
+    def _expanded(self, polynomial: Polynomial, counts: Mapping[str, Polynomial]) -> Polynomial:
+        for monomial in polynomial.terms:
+            powers = Counter(filter(counts.__contains__, monomial)).items()
+            self._spend(prod(comb(len(counts[symbol].terms) + power - 1, power) for symbol, power in powers))
+        return polynomial.substituted(counts)
 
     def _links(self, share: Share) -> list[list[Atom]]:
         """The share's atoms, as those of first representatives, in lists that one block must hold together."""
@@ -167,9 +188,7 @@ class EnergyBuilder:
         links = {atom: link for link in self._links(share) for atom in link}
         choosers = {holder: links[self.census.canonical(atom)] for atom, holder in holders.items()}
         kinds = [self._kinds(link) for link in choosers.values()]
-        self._work += prod(sum(len(count.terms) for count in choices.values()) for choices in kinds)
-        if self._work > _MOST_WORK:
-            raise NotLiftable("there are too many kinds of individual to count")
+        self._spend(prod(sum(len(count.terms) for count in choices.values()) for choices in kinds))
         places = [
             (list(choosers).index(holder), choosers[holder].index(self.census.canonical(atom)))
             for atom, holder in holders.items()

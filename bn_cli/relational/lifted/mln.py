@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from math import prod
 
+from bn_cli.relational.counts import Counts
 from bn_cli.relational.lifted.census import Census, representatives
 from bn_cli.relational.lifted.energy import Energy, EnergyBuilder, Share
 from bn_cli.relational.lifted.tables import LogTable, NotLiftable, instance_table, summed_out
 from bn_cli.relational.logic import Atom, Individual, LogicalVariable, Predicate
-from bn_cli.relational.model import RelationalModel, Rule
+from bn_cli.relational.model import RelationalModel, Rule, is_hard
 from bn_cli.relational.polynomial import Polynomial
 from bn_cli.relational.precise import ZERO
 
@@ -16,20 +17,22 @@ _MOST_SEATED = 4  # individuals in one atom
 
 def sizes_folded_in(model: RelationalModel) -> set[str]:
     """The populations whose sizes cannot stay symbols: they repeat a rule in which a relation is summed out."""
-    return {population for rule in model.rules if rule.repeats and _has_relation(rule) for population in rule.repeats}
-
-
-def _has_relation(rule: Rule) -> bool:
-    return any(sum(isinstance(term, LogicalVariable) for term in set(atom.arguments)) > 1 for atom in rule.atoms)
+    return {population for rule in model.rules if rule.has_relation for population in rule.repeats}
 
 
 def mln_energy(
     builder: EnergyBuilder, predicates: Sequence[Predicate], rules: Sequence[Rule], sizes: Mapping[str, int]
 ) -> Energy:
-    census = builder.census
+    census, counts = builder.census, Counts(builder.census.model)
     # The atoms of several individuals occur only in instances about just those, so each such set sums them out.
     relations: dict[tuple[Individual, ...], list[LogTable]] = {}
     for rule in rules:
+        if len(rule.used) > 1 and not (rule.has_relation or rule.quantified or is_hard(rule)):
+            # As a product of counts, r(x) & s(y) needs no count of the individuals who have both. Not so a
+            # hard formula: its terms would cancel across parts that are summed apart.
+            polynomial = counts.log_weight(rule, rule.variables, {}, {})
+            builder.polynomials.append(polynomial.substituted(builder.counted(counts.used_in([polynomial]))))
+            continue
         times = Polynomial.product(map(Polynomial.of, rule.repeats))
         for binding in census.assignments(rule.used):
             seated = representatives(binding.values())

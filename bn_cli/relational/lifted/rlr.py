@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bn_cli.relational import logic
-from bn_cli.relational.counts import Count, logits
+from bn_cli.relational.counts import logits
 from bn_cli.relational.lifted.census import Census, Group, representatives
 from bn_cli.relational.lifted.energy import Energy, EnergyBuilder, Share, Softmax
 from bn_cli.relational.lifted.tables import (
@@ -52,7 +52,6 @@ class _Ancestry:
         self._model = model
         self._builder = builder
         self._census = builder.census
-        self._symbols: dict[Count, Polynomial] = {}
 
     def energy(self) -> Energy:
         done: set[Atom] = set()
@@ -91,7 +90,11 @@ class _Ancestry:
         """A softmax for each state of the atom and of the parents that it sees one by one."""
         aggregate = logits(self._model, atom, aggregates_only=True)
         truths = {symbol: count.formula for symbol, count in aggregate.used.items() if not count.variables}
-        counts = {symbol: self._count(atom, count) for symbol, count in aggregate.used.items() if count.variables}
+        summed = {symbol: count for symbol, count in aggregate.used.items() if count.variables}
+        for count in summed.values():
+            if len(count.variables) > 1 or representatives(logic.terms_of(count.formula)):
+                raise _Inseparable(atom, self._census.owner(atom) if len(count.variables) == 1 else None)
+        counts = self._builder.counted(summed)
         seen = [*local.atoms, *(parent for formula in truths.values() for parent in logic.atoms_of(formula))]
         known = self._census.known(seen)
         atoms, _ = states_of(seen, known)
@@ -118,14 +121,3 @@ class _Ancestry:
             raise NotLiftable(f"{predicate.name} has too many parents that it does not count")
         softmaxes.append(Softmax(f"softmax {len(softmaxes)}", predicate, full, state))
         return softmaxes[-1].symbol
-
-    def _count(self, child: Atom, count: Count) -> Polynomial:
-        if count.formula is True:
-            return Polynomial.of(count.variables[0].population)
-        if len(count.variables) > 1:
-            raise _Inseparable(child, None)
-        if representatives(logic.terms_of(count.formula)):
-            raise _Inseparable(child, self._census.owner(child))
-        if count not in self._symbols:
-            self._symbols[count] = self._builder.count(count.variables, count.formula)
-        return self._symbols[count]

@@ -11,7 +11,9 @@ from bn_cli.relational.logic import Atom, Binding, Integers, Predicate
 from bn_cli.relational.model import Rule
 from bn_cli.relational.precise import NEGLIGIBLE, ZERO, Decimals, log_add_arrays
 
-_MOST_ENTRIES = 2**14
+_MOST_ENTRIES = 2**14  # of one table
+_MOST_SUMMED = 2**15  # entries, over one elimination
+_ENTANGLED = "too many atoms depend on each other"
 
 
 class NotLiftable(Exception):
@@ -52,7 +54,7 @@ def states_of(atoms: Iterable[Atom], known: Mapping[Atom, int]) -> tuple[list[At
     distinct = list(dict.fromkeys(atoms))
     unknown = [atom for atom in distinct if atom not in known]
     if logic.entries_of(unknown) > _MOST_ENTRIES or len(unknown) > 30:
-        raise NotLiftable("too many atoms of an individual depend on each other")
+        raise NotLiftable(_ENTANGLED)
     return unknown, {atom: np.asarray(known[atom]) for atom in distinct if atom in known} | logic.grid(unknown)
 
 
@@ -79,22 +81,25 @@ def summed_out(tables: Iterable[LogTable], atoms: Iterable[Atom]) -> list[LogTab
     """Bucket elimination, the smallest bucket first."""
     remaining = dict.fromkeys(tables)
     buckets: dict[Atom, list[LogTable]] = {atom: [] for atom in atoms}
-
-    def file(table: LogTable) -> None:
+    for table in remaining:
         for atom in filter(buckets.__contains__, table.atoms):
             buckets[atom].append(table)
 
-    def bucket(atom: Atom) -> list[LogTable]:
-        return [table for table in buckets[atom] if table in remaining]
+    def width(atom: Atom) -> int:
+        return len({other for table in buckets[atom] for other in table.atoms})
 
-    for table in remaining:
-        file(table)
+    widths, room = {atom: width(atom) for atom in buckets}, _MOST_SUMMED
     while buckets:
-        atom = min(buckets, key=lambda atom: len({other for table in bucket(atom) for other in table.atoms}))
-        product = joined(used := bucket(atom), last=[atom])
-        del buckets[atom]
+        atom = min(widths, key=widths.__getitem__)
+        product = joined(used := buckets.pop(atom), last=[atom])
+        if (room := room - product.values.size) < 0:
+            raise NotLiftable(_ENTANGLED)
+        message = LogTable(product.atoms[:-1], log_totals(product.values)).squeezed()
+        del widths[atom]
         for table in used:
             del remaining[table]
-        file(message := LogTable(product.atoms[:-1], log_totals(product.values)).squeezed())
         remaining[message] = None
+        for other in filter(buckets.__contains__, product.atoms):
+            buckets[other] = [*filter(remaining.__contains__, buckets[other]), *[message] * (other in message.atoms)]
+            widths[other] = width(other)
     return list(remaining)

@@ -1,0 +1,106 @@
+"""The readers of `.mln` and `.db` files."""
+
+import math
+
+import pytest
+from relational.reading import written
+
+import bn_cli
+from bn_cli import InputError
+from bn_cli.formats.source import Source
+from bn_cli.relational.alchemy import read_db, read_mln
+from bn_cli.relational.model import RelationalModel
+
+CLUB = """\
+/* Who plays
+   with whom */
+member = {Ida, Jon}
+Plays(member)   // a comment
+Partners(member, member)
+0.7 Partners(a, b) ^ Plays(a) =>
+    Plays(b)
+-4e-1 EXIST b Partners(a, b) v !Plays(a)
+Partners(a, b) => !(a = b).
+1 Plays(Kim) <=> Plays(Ida)
+"""
+
+
+def read(text: str, facts: str | None = None) -> RelationalModel:
+    model = read_mln(Source("model.mln", text))
+    return model if facts is None else read_db(Source("facts.db", facts), model)
+
+
+def test_it_means_what_the_same_wf_file_does() -> None:
+    same = written("""
+        population member = {Ida, Jon, Kim}
+        predicate Plays(member)
+        predicate Partners(member, member)
+        0.7: Partners(a, b) & Plays(a) -> Plays(b)
+        -0.4: exists b: (Partners(a, b) | !Plays(a))
+        hard: Partners(a, b) -> a != b
+        1: Plays(Kim) <-> Plays(Ida)
+    """)
+    assert bn_cli.bel(read(CLUB)).marginals == bn_cli.bel(same).marginals
+
+
+def test_ranges_sized_types_and_quoted_names() -> None:
+    model = read('day = {1,...,4, 9}\nfolk = 1000 {Anna, "de Wit"}\nAway(folk, day)\n2 Away("de Wit", 3)')
+    assert model.populations["day"].named == ("1", "2", "3", "4", "9")
+    assert model.populations["folk"].size == 1000
+    away = bn_cli.bel(model, ['Away("de Wit", 3)', "Away(folk7, 9)"]).marginals.values()
+    assert [marginal["true"] for marginal in away] == pytest.approx([1 / (1 + math.exp(-2)), 0.5])
+
+
+def test_an_exclamation_mark_means_exactly_one() -> None:
+    model = read("toss = {T1, T2}\nface = {1,...,6}\nShows(toss, face!)\n1 Shows(t, 6)")
+    assert bn_cli.bel(model, ["Shows(T1,6)"]).marginals["Shows(T1,6)"]["true"] == pytest.approx(math.e / (5 + math.e))
+
+
+def test_a_predicate_of_the_database_is_closed_unless_it_is_queried() -> None:
+    model = read(CLUB, "Partners(Ida, Lou)\n?Partners(Jon, Lou)\n\nPlays(Ida) // seen\n!Plays(Kim)")
+    assert model.populations["member"].named == ("Ida", "Jon", "Kim", "Lou")
+    assert list(bn_cli.bel(model).marginals) == ["Partners(Jon,Lou)"]
+    people = model.populations["member"].named
+    spelt_out = {f"Partners({a},{b})": "false" for a in people for b in people if (a, b) != ("Jon", "Lou")}
+    spelt_out |= {"Partners(Ida,Lou)": "true", "Plays(Ida)": "true", "Plays(Kim)": "false"}
+    expected = bn_cli.bel(read(CLUB.replace("Jon}", "Jon, Kim, Lou}")), ["Plays"], spelt_out).marginals
+    assert bn_cli.bel(model, ["Plays"]).marginals == expected
+    assert 0.5 < expected["Plays(Lou)"]["true"] < 1
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("Plays(a) => Partners(a, a)", "template for learning"),
+        ("Plays(a)", "template for learning"),
+        ("1 Partners(a, +b)", r"`\+` makes a template"),
+        ("1 *Plays(a) v Plays(b)", r"`\*` makes a template"),
+        ("member CoachOf(member)", "functions are not supported"),
+        ("1 Plays(CoachOf(a))", "functions are not supported"),
+        ("1 CoachOf(a) = b", "functions are not supported"),
+        ("1 Plays(a) * (Height(a) = 1.8)", "real-valued terms"),
+        ("1 Plays(a) ^ a < b", "real-valued terms"),
+        ('#include "other.mln"', "#include"),
+        ("1 Plays(a!)", "only in a declaration"),
+        ("1 Sings(a)", "undeclared predicate"),
+        ("n = {1,...,99999999}", "ranges name at most"),
+        ("n = {A,...,Z}", "whole number"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(statement: str, message: str) -> None:
+    with pytest.raises(InputError, match=rf"^model.mln:11:\d+: .*{message}"):
+        read(CLUB + statement)
+
+
+@pytest.mark.parametrize(
+    ("facts", "message"),
+    [
+        ("Plays(Ida)\n!Plays(Ida)", "2:2: this contradicts"),
+        ("Plays(a)", "1:7: .* capital"),
+        ("Plays(Ida, Jon)", "1:1: Plays takes 1 argument"),
+        ("Ida = CoachOf(Jon)", "1:1: functions"),
+    ],
+)
+def test_errors_in_a_database(facts: str, message: str) -> None:
+    with pytest.raises(InputError, match=f"^facts.db:{message}"):
+        read(CLUB, facts)
