@@ -68,6 +68,6 @@ def save(chart: "Chart", path: str) -> None:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
         if len(chart.series) <= _MOST_LABELLED:
-            axes.legend(frameon=False, fontsize="small")
+            figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
         with replacing(path) as partial:
             figure.savefig(partial, format=Path(path).suffix[1:].lower())
