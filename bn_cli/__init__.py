@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from bn_cli.errors import BnError, ImpossibleEvidence, InputError, OutOfReach
 
 if TYPE_CHECKING:
-    from bn_cli.api import bel, load, map, mpe, order, pr
+    from bn_cli.api import bel, load, map, mpe, order, pr, prepare, sweep
     from bn_cli.options import Options
 
 __version__ = "0.1.0"
@@ -22,6 +22,8 @@ __all__ = [
     "mpe",
     "order",
     "pr",
+    "prepare",
+    "sweep",
 ]
 
 

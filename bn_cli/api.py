@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
 from bn_cli.errors import InputError
-from bn_cli.formats.registry import format_of, read_network
-from bn_cli.formats.source import Location, Source
+from bn_cli.formats.registry import format_of, read_network, read_source
+from bn_cli.formats.source import Location
 from bn_cli.inference import explanations, sums
 from bn_cli.model import Evidence, Factor, Network
 from bn_cli.options import Options
-from bn_cli.results import Beliefs, Explanation, Ordering, Probability
+from bn_cli.results import Beliefs, Explanation, Ordering, Probability, Result, TaskName
 
-if TYPE_CHECKING:  # only a relational model pays for importing these
+if TYPE_CHECKING:  # only those who need these pay for importing them
+    from bn_cli.prepared import Prepared
     from bn_cli.relational.model import RelationalModel
     from bn_cli.relational.questions import Grounded, Question
     from bn_cli.relational.sweep import Sizes, Sweep
@@ -40,7 +42,7 @@ def load(
 
     The keywords are for a relational model. `database` is an Alchemy .db file.
     """
-    source = Source.read(location)
+    source = read_source(location)
     if (format_name := format_of(source)) in ("wf", "mln"):
         from bn_cli.relational.readers import read_model
 
@@ -114,6 +116,79 @@ def map(
     network, observed = _network(model, evidence, likelihoods)
     asked = network.indices(query)
     return explanations.marginal_map(network, observed, asked, options or Options(), _checked_top(top))
+
+
+def ask(
+    task: TaskName,
+    model: Model,
+    query: Sequence[str],
+    evidence: Observed,
+    joint: bool,
+    top: int | None,
+    likelihoods: Likelihoods,
+    options: Options,
+) -> Result:
+    """Any of the four queries, by name."""
+    match task:
+        case "bel":
+            return bel(model, query, evidence, joint=joint, likelihoods=likelihoods, options=options)
+        case "mpe":
+            return mpe(model, evidence, top=top, likelihoods=likelihoods, options=options)
+        case "map":
+            return map(model, query, evidence, top=top, likelihoods=likelihoods, options=options)
+        case "pr":
+            return pr(model, evidence, likelihoods=likelihoods, options=options)
+
+
+def prepare(
+    model: Model,
+    task: TaskName = "bel",
+    query: Sequence[str] = (),
+    evidence: Observed = (),
+    *,
+    observing: Sequence[str] | None = None,
+    joint: bool = False,
+    top: int | None = None,
+    likelihoods: Likelihoods = (),
+    options: Options | None = None,
+) -> "Prepared":
+    """Plan a query once, for many cases. All share `evidence`; each may observe any of `observing` (default: all)."""
+    from bn_cli.prepared import Prepared
+
+    if task not in ("bel", "mpe", "map", "pr") or (query and task in ("mpe", "pr")):
+        raise InputError("the task is bel or map, with a query; or mpe or pr, without one")
+    options, shared, soft = options or Options(), _pairs(evidence), _pairs(likelihoods)
+    if isinstance(model, Network):
+        network, observed = _network(model, shared, soft)
+    else:
+        network, observed = ground(model, options=options).network, {}
+    plain = not (
+        joint or top or options.condition or options.trace or options.approximate or options.max_width is not None
+    )
+    return Prepared(
+        task,
+        network,
+        observed,
+        network.indices(query),
+        network.unobserved(observed) if observing is None else network.indices(observing),
+        options,
+        partial(_ask_case, task, model, query, shared, joint, top, soft),
+        batched=plain and isinstance(model, Network),
+    )
+
+
+def _ask_case(
+    task: TaskName,
+    model: Model,
+    query: Sequence[str],
+    shared: Sequence[tuple[str, str]],
+    joint: bool,
+    top: int | None,
+    likelihoods: Likelihoods,
+    case: Iterable[tuple[str, str]],
+    options: Options,
+) -> Result:
+    return ask(task, model, query, [*shared, *case], joint, top, likelihoods, options)
 
 
 def order(

@@ -16,8 +16,15 @@ States: TypeAlias = NDArray[np.intp]
 Scope: TypeAlias = tuple[int, ...]
 Evidence: TypeAlias = Mapping[int, int]  # variable: state, both by position
 
+UNOBSERVED = -1  # in an array of states
 MOST_TABLE_ENTRIES = 2**27  # in all the tables of a model together
 MOST_STATES = 2**22  # of all its variables together
+
+
+def stacked(cases: Sequence[Evidence], columns: Scope) -> States:
+    """A row for each case."""
+    rows = [[case.get(variable, UNOBSERVED) for variable in columns] for case in cases]
+    return np.array(rows, dtype=np.intp).reshape(len(cases), len(columns))
 
 
 @dataclass(frozen=True)

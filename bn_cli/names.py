@@ -76,3 +76,10 @@ def split_names(text: str) -> list[str]:
             names.append(text[start:position])
             start = position + 1
     return [name.strip() for name in (*names, text[start:]) if name.strip()]
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a name in a file cannot steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join([character if character.isprintable() else ascii(character)[1:-1] for character in text])

@@ -47,6 +47,10 @@ class Options:
         """With a time limit that ends so many seconds from now."""
         return replace(self, started=time.monotonic(), time_limit=seconds)
 
+    def portable(self) -> "Options":
+        """Without what belongs to this process."""
+        return replace(self, cluster=None, trace=None, progress=None, improved=None, interruption=None)
+
     def report(self, activity: str, done: float | None = None) -> None:
         """Long work calls this often: it shows progress, and stops the work at the time limit."""
         if self.seconds_left() <= 0:

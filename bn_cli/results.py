@@ -1,8 +1,9 @@
 """What the queries return, by name. The field names are those of the JSON output."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
+TaskName: TypeAlias = Literal["bel", "mpe", "map", "pr"]
 Assignment: TypeAlias = dict[str, str]
 
 
@@ -72,6 +73,15 @@ class Ordering:
     log2_work: float  # multiplications
     peak_bytes: int  # of the tables that elimination makes
     seconds: float  # an estimate
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Estimates for a query, before any conditioning."""
+
+    width: int
+    seconds: float
+    peak_bytes: int
 
 
 @dataclass(frozen=True)

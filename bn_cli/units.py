@@ -1,4 +1,4 @@
-"""Sizes and durations, as people write them."""
+"""Sizes, durations and probabilities, as people write them."""
 
 import math
 import re
@@ -16,6 +16,12 @@ def parse_size(text: str) -> int:
     if not match or not float(match[1]):
         raise InputError(f"{text!r} is not a size such as 500M or 4G")
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+
+def parse_positive(text: str) -> float:
+    if not re.fullmatch(_NUMBER, text) or not float(text):
+        raise InputError(f"{text!r} is not a positive number")
+    return float(text)
 
 
 def parse_duration(text: str) -> float:
@@ -38,3 +44,20 @@ def duration(seconds: float) -> str:
         if seconds < below:
             return f"{seconds / length:.3g} {unit}"
     return f"{seconds / 86400:.3g} days" if seconds < 2 * _YEAR else f"{seconds / _YEAR:.2g} years"
+
+
+def probability(value: float) -> str:
+    """Never rounded to 0 or to 1."""
+    if value in (0, 1):
+        return str(int(value))
+    return f"{value:.2e}" if value < 1e-3 else ">0.9999" if value >= 0.99995 else f"{value:.4f}"
+
+
+def power_of_ten(log10: float) -> str:
+    """Also beyond the range of a double."""
+    if log10 == -math.inf:
+        return "0"
+    if -4 <= log10 < 6:
+        return f"{10**log10:.6g}"
+    exponent = math.floor(log10 + 2e-7)
+    return f"{10 ** (log10 - exponent):.5f}e{exponent:+03d}"

@@ -109,13 +109,12 @@ class Cluster:
         `shared` is a task of its own, so it travels once to each worker, and is made again if they all die.
         """
         client, options = self._client, self._options
-        plain = Options(backend=options.backend, memory=options.memory)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             stored = client.submit(_Opaque, _Opaque(shared), pure=False)
 
         def submit(item: Item) -> Any:
-            limited = replace(plain, time_limit=options.seconds_left())
+            limited = replace(options.portable(), time_limit=options.seconds_left())
             return client.submit(_on_worker, function, stored, _Opaque(item), limited, pure=False)
 
         submitted = map(submit, items)

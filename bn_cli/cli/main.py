@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -15,7 +16,7 @@ from bn_cli import __version__
 from bn_cli.cli.messages import say
 from bn_cli.errors import BnError, OutOfReach
 
-COMMANDS = ("bel", "mpe", "map", "pr", "order")
+COMMANDS = ("bel", "mpe", "map", "pr", "order", "population-sweep", "fit", "info", "draw", "convert", "bench", "uai")
 
 
 class _Commands(click.Group):
@@ -84,6 +85,11 @@ def run() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _terminate)
+    if "_BN_COMPLETE" in os.environ:
+        import_module("bn_cli.cli.completion")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     status = 0
     try:
         bn(prog_name="bn")

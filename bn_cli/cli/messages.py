@@ -4,14 +4,9 @@ from collections.abc import Iterable
 
 import click
 
+from bn_cli.names import printable
+
 _COLOURS = {"error": "red", "note": "yellow"}
-
-
-def printable(text: str) -> str:
-    """With control characters spelt out, so that a name in a file cannot steer the terminal."""
-    if text.isprintable():
-        return text
-    return "".join([character if character.isprintable() else ascii(character)[1:-1] for character in text])
 
 
 def say(kind: str, message: str) -> None:

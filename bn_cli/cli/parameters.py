@@ -1,13 +1,15 @@
 """The arguments and options that commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import click
 
 from bn_cli import units
-from bn_cli.errors import InputError
+from bn_cli.errors import BnError, InputError
+from bn_cli.model import Variable
 from bn_cli.names import Names
 from bn_cli.ordering.greedy import HEURISTICS
 
@@ -36,7 +38,7 @@ def parsed_by(parse: Callable[[str], object]) -> Callable[[click.Context, click.
     return callback
 
 
-def _model_path(text: str) -> str:
+def model_path(text: str) -> str:
     if not text.startswith(_EXAMPLE):
         return text
     from importlib.resources import files
@@ -46,18 +48,45 @@ def _model_path(text: str) -> str:
     return str(paths[Names(stems, "example").index(text.removeprefix(_EXAMPLE).partition(".")[0])])
 
 
-model = click.argument("model", type=click.Path(allow_dash=True, readable=False), callback=parsed_by(_model_path))
+model = click.argument("model", type=click.Path(allow_dash=True, readable=False), callback=parsed_by(model_path))
+
+
+def _completing(
+    spell: Callable[[Variable], Iterable[str]],
+) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+        from bn_cli.cli.completion import names
+
+        location = ctx.params.get("model") or next(iter(ctx.args), "")  # unassigned while an option lacks its value
+        with suppress(BnError):
+            return names(model_path(location), incomplete, spell)
+        return []
+
+    return complete
+
+
+_variables = _completing(lambda variable: [variable.name])
+_states = _completing(lambda variable: [f"{variable.name}={state}" for state in variable.states])
 
 
 def query(description: str) -> Decorator[Any]:
-    return click.option("-q", "--query", metavar="VAR", multiple=True, help=f"{description}; repeatable.")
+    return click.option(
+        "-q", "--query", metavar="VAR", multiple=True, shell_complete=_variables, help=f"{description}; repeatable."
+    )
 
 
 query_file = click.option("--query-file", type=click.Path(), help="A UAI .query file.")
 top = click.option("--top", type=click.IntRange(min=1), metavar="K", help="List the K best.")
 
 observations = together(
-    click.option("-e", "--evidence", metavar="VAR=STATE", multiple=True, help="An observation; repeatable."),
+    click.option(
+        "-e",
+        "--evidence",
+        metavar="VAR=STATE",
+        multiple=True,
+        shell_complete=_states,
+        help="An observation; repeatable.",
+    ),
     click.option("--evidence-file", type=click.Path(), help="UAI .evid, Alchemy .db, or JSON of variable: state."),
 )
 relational = together(
@@ -68,6 +97,10 @@ relational = together(
         type=click.Choice(["mln", "rlr", "mean-field"], case_sensitive=False),
         help="Of a relational model. Default: rlr if it uses `given`, else mln.",
     ),
+)
+cases = together(
+    click.option("--cases", type=click.Path(allow_dash=True), help="A CSV file: answer once for each row."),
+    click.option("--keep", metavar="COLUMN", multiple=True, help="Pass this column of the cases through; repeatable."),
 )
 likelihood = click.option(
     "--likelihood", metavar="VAR=W1,W2,...", multiple=True, help="Soft evidence, a weight for each state; repeatable."
@@ -104,10 +137,17 @@ machinery = together(
     click.option("--backend", type=click.Choice(["native", "numpy"]), help="Default: native, where it is installed."),
     click.option("--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: one for each processor."),
 )
+approximate = click.option("--approximate", is_flag=True, help="Accept bounds and the best answer found, if need be.")
 cluster = click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler; `local` starts workers here.")
 running = together(
     ordering,
-    click.option("--condition", metavar="VAR", multiple=True, help="Enumerate this variable; repeatable."),
+    click.option(
+        "--condition",
+        metavar="VAR",
+        multiple=True,
+        shell_complete=_variables,
+        help="Enumerate this variable; repeatable.",
+    ),
     click.option(
         "--max-width",
         type=click.IntRange(min=0),
@@ -116,11 +156,11 @@ running = together(
     ),
     memory,
     time_limit,
-    click.option("--approximate", is_flag=True, help="Accept bounds and the best answer found, if need be."),
+    approximate,
     machinery,
     cluster,
     click.option("--trace", is_flag=True, help="Show each bucket: what it holds, what it sends, and where."),
 )
 
 # What bel, mpe, map and pr all take.
-inference = together(observations, likelihood, output("table", "json", "csv", "uai"), running)
+inference = together(observations, likelihood, cases, relational, output("table", "json", "csv", "uai"), running)

@@ -8,11 +8,11 @@ from typing import Any
 from bn_cli import api
 from bn_cli.cli.messages import note_all
 from bn_cli.errors import InputError
-from bn_cli.formats.evidence import Observations, read_samples
+from bn_cli.formats.evidence import Observations, read_json, read_samples
 from bn_cli.formats.numbers import parse_numbers
 from bn_cli.formats.registry import extension
 from bn_cli.formats.source import Source
-from bn_cli.model import Network
+from bn_cli.model import Evidence, Network
 from bn_cli.names import split_names
 from bn_cli.options import Options
 
@@ -35,6 +35,8 @@ class Request:
             raise InputError("only one file can come from standard input")
         if sum([self.arguments.get(name) is not None for name in ("order", "order_file", "heuristic")]) > 1:
             raise InputError("give only one of --order, --order-file and --heuristic")
+        if self.arguments.get("keep") and not self.arguments["cases"]:
+            raise InputError("--keep names a column of --cases")
 
     @property
     def output(self) -> str | None:
@@ -59,15 +61,36 @@ class Request:
             given["trace"] = show_trace
         return Options(**{name: value for name, value in given.items() if value is not None})
 
+    @property
+    def _database(self) -> str | None:
+        path: str | None = self.arguments.get("evidence_file")
+        return path if extension(path or "") == ".db" else None
+
     @cached_property
     def model(self) -> api.Model:
-        model = api.load(self.arguments["model"])
+        sizes, params, semantics = map(self.arguments.get, ("size", "param", "semantics"))
+        if sizes or params:
+            from bn_cli.cli import settings
+
+            sizes, params = settings.sizes(sizes or ()), settings.params(params or ())
+        model = api.load(
+            self.arguments["model"], sizes=sizes, params=params, semantics=semantics, database=self._database
+        )
         note_all(model.notes)
         return model
 
     def network(self, purpose: str) -> Network:
         """The model, for a `purpose` that needs its variables to have positions."""
+        if not isinstance(self.model, Network):
+            raise InputError(f"{purpose} needs a network, not a relational model; bn convert makes one")
         return self.model
+
+    def whole_network(self, options: Options) -> tuple[Network, Evidence]:
+        """With a relational model grounded, and its own observations among the evidence."""
+        if isinstance(self.model, Network):
+            return self.model, self.model.evidence(self.evidence)
+        grounded = api.ground(self.model, (), self.evidence, options=options)
+        return grounded.network, grounded.network.evidence(grounded.evidence)
 
     @cached_property
     def query(self) -> Sequence[str]:
@@ -83,9 +106,11 @@ class Request:
     def samples(self) -> list[Observations]:
         """Those of the evidence file, each with the observations of -e."""
         typed = [self._split(text, "-e", "VAR=STATE") for text in self.arguments.get("evidence", ())]
-        if not self.arguments.get("evidence_file"):
+        if not self.arguments.get("evidence_file") or self._database:
             return [typed]
         source = Source.read(self.arguments["evidence_file"])
+        if not isinstance(self.model, Network):
+            return [read_json(source) + typed]
         return [sample + typed for sample in read_samples(source, self.network("--evidence-file"))]
 
     @property
@@ -106,4 +131,4 @@ class Request:
             raise InputError(f"{option} takes {form}, not {text!r}")
         if len(splits) > 1 and isinstance(self.model, Network):
             return next((pair for pair in splits if self.model.variable_names.find(pair[0]) is not None), splits[0])
-        return splits[0]
+        return splits[-1]  # of a relational model, as in count(mood=Low)=3

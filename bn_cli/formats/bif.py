@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -12,8 +13,7 @@ from bn_cli.formats.builder import BadRow, NetworkBuilder
 from bn_cli.formats.grammar import offset_of, parse
 from bn_cli.formats.numbers import parse_numbers
 from bn_cli.formats.source import Source
-from bn_cli.model import Array, Network, Scope
-from bn_cli.names import listing
+from bn_cli.model import Array, Network, Scope, Variable
 
 _MEANINGS = {
     "_NETWORK": "network",
@@ -68,14 +68,15 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._builder = NetworkBuilder(source)
-        self._observed: list[str] = []
+        self._real_names: dict[str, Variable] = {}
         # Large networks repeat a few tables many times.
         self._known_tables: dict[tuple[object, ...], Array] = {}
 
     def network(self) -> Network:
-        if self._observed:
-            self._builder.notes.append(f"the saved observations of {listing(self._observed)} were not applied")
-        return self._builder.network()
+        network = self._builder.network()
+        variables = tuple([self._real_names.get(variable.name, variable) for variable in network.variables])
+        distinct = len({variable.name for variable in variables}) == len(variables)
+        return replace(network, variables=variables) if distinct else network
 
     def variable(self, header: Token, *statements: Token) -> None:
         name = header.strip().strip('"')
@@ -89,8 +90,14 @@ class _Reader:
             if count is not None and len(states) != count:
                 raise InputError(f"{name} declares {count} states and lists {len(states)}")
             self._builder.add_variable(name, states, offset_of(header))
+        if len(statements) == 1:
+            return
+        from bn_cli.formats.bif_names import restored
+
         if any(map(_OBSERVED.match, statements)):
-            self._observed.append(name)
+            self._builder.observed.append(name)
+        if real := restored(self._builder.variables[-1], statements):
+            self._real_names[name] = real
 
     def probability(self, header: Token, *statements: Token) -> None:
         with self._source.at(offset_of(header)):

@@ -12,7 +12,7 @@ from bn_cli.formats.source import Source
 from bn_cli.model import MOST_TABLE_ENTRIES, Array, Factor, Network, Scope, Variable
 from bn_cli.names import Names, listing
 
-_ROUNDING = 0.02 + 1e-12  # a row this close to one was rounded
+ROUNDING = 0.02 + 1e-12  # a row this close to one was rounded
 _WORTH_A_NOTE = 1e-3
 
 
@@ -28,7 +28,7 @@ class NetworkBuilder:
     def __init__(self, source: Source) -> None:
         self.variables: list[Variable] = []
         self.positions: dict[str, int] = {}
-        self.notes: list[str] = []
+        self.observed: list[str] = []  # variables whose file holds a saved query
         self._source = source
         self._sizes: list[int] = []
         self._offsets: list[int] = []
@@ -83,8 +83,8 @@ class NetworkBuilder:
         if rows.min() < 0:
             row = int(rows.min(axis=1).argmin())
             raise BadRow(row, f"{self.row_name(scope, row)} has the negative entry {rows.min():g}")
-        if (worst := errors.max()) > _ROUNDING:
-            row = int((errors > _ROUNDING).argmax())
+        if (worst := errors.max()) > ROUNDING:
+            row = int((errors > ROUNDING).argmax())
             raise BadRow(row, f"{self.row_name(scope, row)} sums to {totals[row, 0]:.6g}, not 1")
         if worst > _WORTH_A_NOTE:
             self._rescaled.append(self.variables[scope[-1]].name)
@@ -113,8 +113,10 @@ class NetworkBuilder:
             cycle = [self.variables[index].name for index in error.args[1][1:]]
             cause = f"the network has a cycle through {listing(cycle)}"
             raise self._source.error(self._offsets[error.args[1][0]], cause) from None
+        notes = []
         if self._rescaled:
-            self.notes.append(f"rows that did not quite sum to one were rescaled, in {listing(self._rescaled)}")
+            notes.append(f"rows that did not quite sum to one were rescaled, in {listing(self._rescaled)}")
+        if self.observed:
+            notes.append(f"the saved observations of {listing(self.observed)} were not applied")
         factors = tuple([self._factors[index] for index in range(len(self.variables))])
-        notes = tuple(f"{self._source.name}: {note}" for note in self.notes)
-        return Network(tuple(self.variables), factors, bayesian=True, notes=notes)
+        return Network(tuple(self.variables), factors, True, tuple([f"{self._source.name}: {note}" for note in notes]))

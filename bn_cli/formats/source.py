@@ -25,15 +25,17 @@ class Source:
     text: str
 
     @staticmethod
-    def read(location: Location) -> "Source":
-        with open_text(location) as file:
+    def read(location: Location, errors: str = "strict") -> "Source":
+        with open_text(location, errors) as file:
             # Blocks are held compressed past the first few, so that refusing a huge file takes little memory.
             blocks: list[str | bytes] = []
             while block := file.read(_BLOCK):
                 if len(blocks) * _BLOCK >= MOST_BYTES:
                     raise InputError(f"{name_of(location)}: larger than the limit of {MOST_BYTES >> 20} MiB")
-                blocks.append(block if len(blocks) < 20 else zlib.compress(block.encode(), 1))
-        text = "".join(block if isinstance(block, str) else zlib.decompress(block).decode() for block in blocks)
+                blocks.append(block if len(blocks) < 20 else zlib.compress(block.encode(errors=errors), 1))
+        text = "".join(
+            block if isinstance(block, str) else zlib.decompress(block).decode(errors=errors) for block in blocks
+        )
         return Source(name_of(location), text)
 
     def line(self, offset: int) -> int:
@@ -58,14 +60,16 @@ def name_of(location: Location) -> str:
 
 
 @contextmanager
-def open_text(location: Location) -> Iterator[IO[str]]:
+def open_text(location: Location, errors: str = "strict") -> Iterator[IO[str]]:
     """A UTF-8 file, compressed with gzip or not, with every kind of line end read as a newline."""
     name = name_of(location)
     try:
         with nullcontext(sys.stdin.buffer) if location == "-" else open(location, "rb") as file:
             raw = io.BufferedReader(file)  # type: ignore[type-var]
             compressed = raw.peek(2)[:2] == _GZIP_MAGIC
-            yield io.TextIOWrapper(gzip.GzipFile(fileobj=raw) if compressed else raw, encoding="utf-8-sig")
+            yield io.TextIOWrapper(
+                gzip.GzipFile(fileobj=raw) if compressed else raw, encoding="utf-8-sig", errors=errors
+            )
     except UnicodeDecodeError:
         raise InputError(f"{name}: not UTF-8 text; save it with the encoding UTF-8") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):

@@ -17,6 +17,7 @@ from bn_cli.model import MOST_STATES, MOST_TABLE_ENTRIES, Array, Evidence, Facto
 from bn_cli.names import shorten
 
 _MEANINGS = {"KIND": "MARKOV or BAYES", "NUMBERS": "a number"}
+_AGRUM = re.compile(r"MARKOV\n[0-9]+ #(?= nbr Nodes)|BAYES\n[0-9]+\n[0-9 ]+ \n[0-9]+\n[0-9 ]+   #")
 _WORD = re.compile(r"\S+")
 
 
@@ -76,6 +77,9 @@ def _tokens(source: Source, start: str) -> list[Token]:
 
 
 def read(source: Source) -> Network:
+    if "#" in source.text and (signed := _AGRUM.match(source.text)):
+        cause = "this looks written by aGrUM, whose UAI tables are not in the standard order; save it as BIF instead"
+        raise source.error(signed.end() - 1, cause)
     kind, *tokens = _tokens(source, "model")
     numbers = _Numbers(source, tokens)
     count = numbers.integer("the number of variables")

@@ -26,11 +26,11 @@ class Choice(NamedTuple):
 
 
 def choices(plan: Plan) -> Iterator[Choice]:
-    scopes, sizes = plan.program.scopes, plan.task.sizes
+    sizes = plan.task.sizes
     for step in plan.program.choices:
         groups: list[list[int]] = []
         options = math.inf
-        for variable in sorted({*scopes[step.left], *scopes[step.right]}.difference(step.scope)):
+        for variable in plan.program.eliminated(step):
             options *= sizes[variable]
             if options > _MOST_OPTIONS:
                 groups.append([])

@@ -116,7 +116,7 @@ class Job:
         shares = max(_LEAST_SHARES, 4 * cluster.workers)
         depth = next((at for at in range(len(loops)) if self.plan.tree.slices[at] >= shares), len(loops))
         prefixes = list(product(*[range(sizes[variable]) for variable in loops[:depth]]))
-        portable, leaders = replace(self, options=Options()), _Leaders(self.top)
+        portable, leaders = replace(self, options=self.options.portable()), _Leaders(self.top)
         if program.compared_loops:
             for candidates in cluster.map(_best_under, portable, prefixes, len(prefixes)):
                 leaders.admit(candidates)

@@ -1,22 +1,22 @@
-"""An order for the whole network, with nothing pruned, and what a query along it costs."""
+"""Orders and costs, without running anything."""
 
 import math
 from collections.abc import Sequence
 
-from bn_cli.inference.problem import given_order
+from bn_cli.inference.problem import Problem, given_order
 from bn_cli.model import Evidence, Network
 from bn_cli.options import Options
 from bn_cli.ordering.graph import induced_width
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.planner import Planner
 from bn_cli.planning.task import Task
-from bn_cli.results import Ordering
+from bn_cli.results import Cost, Ordering
 
 
 def order(
     network: Network, evidence: Evidence, query: Sequence[int], options: Options, search_seconds: float | None = None
 ) -> Ordering:
-    """The cost is that of bel, or of map over `query`."""
+    """For the whole network, with nothing pruned. The cost is that of bel, or of map over `query`."""
     sizes = {variable: size for variable, size in enumerate(network.sizes) if variable not in evidence}
     scopes = [tuple([variable for variable in factor.scope if variable in sizes]) for factor in network.factors]
     scopes += [(variable,) for variable in sorted(set(sizes).difference(*scopes))]
@@ -32,4 +32,15 @@ def order(
         log2_work=math.log2(plan.work),
         peak_bytes=plan.storage.peak_bytes,
         seconds=plan.seconds,
+    )
+
+
+def likely_cost(network: Network, evidence: Evidence, options: Options) -> Cost:
+    """Of bel as it would run, on the simplified network."""
+    problem = Problem(network, evidence, options, asked=network.unobserved(evidence))
+    plans = [Plan(problem.planner.search(part.task).finish()) for part in problem.parts]
+    return Cost(
+        width=max([plan.width for plan in plans], default=0),
+        seconds=sum([plan.seconds for plan in plans]),
+        peak_bytes=max([plan.storage.peak_bytes for plan in plans], default=0),
     )

@@ -86,8 +86,7 @@ def _over_all_states(problem: Problem, scope: Scope, distribution: Array | None)
     shape = tuple([problem.network.sizes[variable] for variable in scope])
     if distribution is not None and distribution.shape == shape:
         return distribution
-    simplified = problem.simplified
-    possible = [simplified.states.get(variable) or [simplified.fixed[variable]] for variable in scope]
+    possible = list(map(problem.simplified.possible, scope))
     table = np.zeros(shape)
     table[np.ix_(*possible)] = 1.0 if distribution is None else distribution.reshape(list(map(len, possible)))
     return table

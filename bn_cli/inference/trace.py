@@ -69,4 +69,6 @@ class Tracer:
         ]
         if not self._network.bayesian:
             return f"f{factor}({', '.join(terms)})"
+        if factor >= len(variables):
+            return f"likelihood({', '.join(terms)})"
         return f"P({terms[-1]} | {', '.join(terms[:-1])})" if len(terms) > 1 else f"P({terms[0]})"

@@ -23,6 +23,9 @@ class Simplified:
     fixed: dict[int, int]  # observed, or left with one possible state
     barren: Sequence[int]
 
+    def possible(self, variable: int) -> Sequence[int]:
+        return self.states.get(variable) or [self.fixed[variable]]
+
     def components(self, together: Collection[int] = ()) -> list[list[int]]:
         """The factors in groups that share no variable; the variables of `together` count as joined."""
         leader = {variable: variable for variable in self.states}

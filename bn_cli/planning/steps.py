@@ -56,6 +56,9 @@ class Program:
         if task.asked:
             self._backward()
 
+    def eliminated(self, step: Step) -> list[int]:
+        return sorted({*self.scopes[step.left], *self.scopes[step.right]}.difference(step.scope))
+
     def _children_first(self) -> Iterator[int]:
         """The child with the larger table below it goes first, while nothing else is held."""
         nodes, largest = self._tree.nodes, list(self._tree.sizes)

@@ -20,6 +20,7 @@ from bn_cli.results import Ordering
 @parameters.query("A variable that goes last, as for map")
 @parameters.query_file
 @parameters.observations
+@parameters.relational
 @parameters.ordering
 @click.option(
     "--search", metavar="TIME", callback=parameters.parsed_by(units.parse_duration), help="Search for this long."

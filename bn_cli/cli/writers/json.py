@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bn_cli.cli.request import Request
 
 
-def _fields(value: object) -> dict[str, object]:
+def fields_of(value: object) -> dict[str, object]:
     """A field that is None does not apply, and is left out; the logarithm of zero is null."""
     if not is_dataclass(value):
         raise TypeError(value)
@@ -19,7 +19,7 @@ def _fields(value: object) -> dict[str, object]:
     return {name: None if field == -math.inf else field for name, field in present.items()}
 
 
-encode = json.JSONEncoder(default=_fields, allow_nan=False, check_circular=False).encode
+encode = json.JSONEncoder(default=fields_of, allow_nan=False, check_circular=False).encode
 
 
 def write_object(out: IO[str], value: object) -> None:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import IO, TYPE_CHECKING
 
-from bn_cli.cli.writers.terminal import Cell, Page, number, power_of_ten
+from bn_cli import units
+from bn_cli.cli.writers.terminal import Cell, Page
 from bn_cli.model import Network
 from bn_cli.names import listing
 from bn_cli.results import Beliefs, Explanation, Hypothesis, JointEntry, Probability, Result
@@ -42,7 +43,7 @@ def write(out: IO[str], task: str, result: Result, request: "Request") -> None:
             if result.value_is_bound:
                 facts = {name: f"at least {value}; its exact value is out of reach" for name, value in facts.items()}
             elif result.log10_pr is not None:
-                facts["P(assignment | evidence)"] = power_of_ten(min(result.log10_value - result.log10_pr, 0))
+                facts["P(assignment | evidence)"] = units.power_of_ten(min(result.log10_value - result.log10_pr, 0))
         case Probability():
             facts = _listed(observed)
     weighed = isinstance(result, Probability) or observed or request.likelihoods or not normalised
@@ -57,7 +58,7 @@ def write(out: IO[str], task: str, result: Result, request: "Request") -> None:
 
 
 def _with_log(log10: float) -> str:
-    return "0" if log10 == -math.inf else f"{power_of_ten(log10)}  (log10 = {round(log10, 6) + 0.0:.6f})"
+    return "0" if log10 == -math.inf else f"{units.power_of_ten(log10)}  (log10 = {round(log10, 6) + 0.0:.6f})"
 
 
 def _listed(observed: dict[str, str]) -> dict[str, str]:
@@ -74,13 +75,15 @@ def _marginals(page: Page, beliefs: Beliefs, observed: dict[str, str]) -> None:
     for name, marginal in beliefs.marginals.items():
         for at, (state, probability) in enumerate(marginal.items() if name not in observed else ()):
             style = "" if probability else "dim"
-            rows.append([Cell("" if at else name, "bold"), Cell(state, style), Cell(number(probability), style)])
+            rows.append(
+                [Cell("" if at else name, "bold"), Cell(state, style), Cell(units.probability(probability), style)]
+            )
             bars.append(probability)
     page.table(["Variable", "State", "Probability" if beliefs.exact else "Approximately"], rows, bars)
 
 
 def _joint(page: Page, entries: Sequence[JointEntry]) -> None:
-    rows = [[*map(Cell, entry.assignment.values()), Cell(number(entry.probability))] for entry in entries]
+    rows = [[*map(Cell, entry.assignment.values()), Cell(units.probability(entry.probability))] for entry in entries]
     page.table([*entries[0].assignment, "Probability"], rows, [entry.probability for entry in entries])
 
 
@@ -93,8 +96,8 @@ def _ranking(page: Page, hypotheses: Sequence[Hypothesis], log10_pr: float | Non
     for rank, hypothesis in enumerate(hypotheses, 1):
         changes = [f"{name}={state}" for name, state in hypothesis.assignment.items() if state != best[name]]
         value = hypothesis.log10_value
-        posterior = [] if log10_pr is None else [Cell(power_of_ten(min(value - log10_pr, 0)))]
-        rows.append([Cell(str(rank)), Cell(power_of_ten(value)), *posterior, Cell(", ".join(changes))])
+        posterior = [] if log10_pr is None else [Cell(units.power_of_ten(min(value - log10_pr, 0)))]
+        rows.append([Cell(str(rank)), Cell(units.power_of_ten(value)), *posterior, Cell(", ".join(changes))])
     page.table(["Rank", "Weight", *["Posterior"] * (log10_pr is not None), "Differs from the best in"], rows)
 
 

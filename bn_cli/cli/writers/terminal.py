@@ -1,6 +1,5 @@
 """The look that all output for people shares."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, NamedTuple
 
@@ -10,7 +9,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from bn_cli.cli.messages import printable
+from bn_cli.names import printable
 
 _WIDEST_BAR = 30
 _WIDEST_COLUMN = 36  # a longer cell pushes the rest of its row along
@@ -20,23 +19,6 @@ _GAP = "  "
 class Cell(NamedTuple):
     text: str
     style: str = ""
-
-
-def number(value: float) -> str:
-    """A probability that never rounds to 0 or to 1."""
-    if value in (0, 1):
-        return str(int(value))
-    return f"{value:.2e}" if value < 1e-3 else ">0.9999" if value >= 0.99995 else f"{value:.4f}"
-
-
-def power_of_ten(log10: float) -> str:
-    """Also beyond the range of a double."""
-    if log10 == -math.inf:
-        return "0"
-    if -4 <= log10 < 6:
-        return f"{10**log10:.6g}"
-    exponent = math.floor(log10 + 2e-7)
-    return f"{10 ** (log10 - exponent):.5f}e{exponent:+03d}"
 
 
 class _Console(Console):

@@ -2,7 +2,8 @@
 
 import sys
 
-from bn_cli.cli.writers.terminal import Page, power_of_ten
+from bn_cli import units
+from bn_cli.cli.writers.terminal import Page
 from bn_cli.names import listing
 from bn_cli.results import Trace
 
@@ -15,7 +16,7 @@ def show_trace(trace: Trace) -> None:
         page.line(f"For each assignment to {listing(trace.conditioned, 20)}:", "dim")
     for bucket in trace.buckets:
         page.line(f"Bucket {bucket.variable}", "bold")
-        entries = ", ".join(map(power_of_ten, bucket.log10_entries))
+        entries = ", ".join(map(units.power_of_ten, bucket.log10_entries))
         operation = "max" if bucket.maximised else "sum"
         page.facts(
             {

@@ -1,0 +1,89 @@
+"""A query for each of many cases, read, answered and written as a stream."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from itertools import count, tee
+
+from bn_cli import api
+from bn_cli.cli.messages import note_all
+from bn_cli.cli.output import destination
+from bn_cli.cli.progress import watched
+from bn_cli.cli.request import Request
+from bn_cli.cli.writers.cases import WRITERS, Case, Layout
+from bn_cli.errors import ImpossibleEvidence
+from bn_cli.formats.cases import CaseFile, Chunk
+from bn_cli.model import Network, stacked
+from bn_cli.options import Options
+from bn_cli.prepared import CHUNK, Fields, Prepared
+from bn_cli.results import TaskName
+
+_MOST_CELLS = 2**17  # of input and output in one chunk
+
+
+def answer_cases(task: TaskName, request: Request) -> None:
+    total = impossible = 0
+    # A bar would tear the rows that go to the same terminal.
+    with destination(request.output) as out, watched(request.options, bar=not out.isatty()) as options:
+        prepared, layout, chunks = _prepare(task, request, options)
+        writer = WRITERS[request.format](out, layout)
+        for chunk, answers in _answered(prepared, chunks, options):
+            kept = zip(*chunk.kept, strict=True) if chunk.kept else [()] * len(answers)
+            statuses = ["ok" if fields and fields.get("log10_pr") != -math.inf else "impossible" for fields in answers]
+            writer.write(list(map(Case, count(total + 1), statuses, kept, answers)))
+            out.flush()
+            total, impossible = total + len(answers), impossible + statuses.count("impossible")
+            options.report(f"{total:,} cases")
+        if not total:
+            writer.write([])
+    if impossible and task != "pr":
+        raise ImpossibleEvidence(f"the evidence is impossible in {impossible:,} of {total:,} cases")
+
+
+def _prepare(task: TaskName, request: Request, options: Options) -> tuple[Prepared, Layout, Iterable[Chunk]]:
+    model, location = request.model, request.arguments.get("cases")
+    shared = request.evidence if location else []
+    network = model if isinstance(model, Network) else api.ground(model, options=options).network
+    query = list(request.query)
+    if not query and task in ("bel", "mpe") and request.format in ("csv", "uai"):
+        # Fixed columns hold the observed variables too.
+        query = [network.variables[variable].name for variable in network.unobserved({})]
+    names = [network.variables[variable].name for variable in network.indices(query)]
+    outputs = sum([network.sizes[variable] for variable in network.indices(query) or range(len(network.sizes))])
+
+    if location:
+        cases = CaseFile(location, network, request.arguments["keep"])
+        columns, kept_names = cases.columns, cases.kept_names
+        rows = max(min(CHUNK, _MOST_CELLS // (len(columns) + outputs)), 64)
+        # A pipe may be slow, so its first row is answered before a second arrives.
+        chunks: Iterable[Chunk] = cases.chunks(rows if os.path.isfile(location) else 1, rows)
+        kept_variables = [name for name in kept_names if network.variable_names.find(name) is not None]
+        note_all(f"the column {name} is kept, so it is not used as evidence" for name in kept_variables)
+    else:
+        samples = [network.evidence(sample) for sample in request.samples]
+        columns, kept_names = tuple(sorted(set().union(*samples))), []
+        chunks = (Chunk(stacked(samples[at : at + CHUNK], columns), []) for at in range(0, len(samples), CHUNK))
+    prepared = api.prepare(
+        model,
+        "map" if task == "mpe" and query else task,
+        query,
+        shared,
+        observing=[network.variables[variable].name for variable in columns],
+        joint=request.arguments.get("joint", False),
+        top=request.arguments.get("top"),
+        likelihoods=request.likelihoods,
+        options=options,
+    )
+    return prepared, Layout(task, network, names, kept_names, request.arguments), chunks
+
+
+def _answered(prepared: Prepared, chunks: Iterable[Chunk], options: Options) -> Iterator[tuple[Chunk, list[Fields]]]:
+    if not options.cluster:
+        yield from ((chunk, prepared.answer(chunk.states, options)) for chunk in chunks)
+        return
+    from bn_cli.backends.cluster import Cluster
+
+    ours, theirs = tee(chunks)
+    with Cluster(options) as cluster:
+        for answers in cluster.map(Prepared.answer, prepared, (chunk.states for chunk in theirs)):
+            yield next(ours), answers

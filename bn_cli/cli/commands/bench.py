@@ -1,0 +1,133 @@
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, astuple, fields, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bn_cli import units
+from bn_cli.bench import Outcome, Settings, run_instance
+from bn_cli.cli import parameters
+from bn_cli.cli.messages import say
+from bn_cli.cli.output import destination
+from bn_cli.cli.progress import watched
+from bn_cli.cli.writers.csv import write_rows
+from bn_cli.cli.writers.terminal import Cell, Page
+from bn_cli.errors import InputError
+from bn_cli.formats.registry import is_model_file
+from bn_cli.formats.solutions import EXTENSIONS
+from bn_cli.options import Options
+from bn_cli.results import TaskName
+
+_STYLES = {"right": "green", "wrong": "bold red", "unchecked": "", "approximate": "yellow"}
+
+
+@click.command("bench")
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
+@click.option("--task", type=click.Choice(list(EXTENSIONS)), required=True)
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="The CSV file. Default: bench-TASK.csv.")
+@parameters.time_limit
+@parameters.memory
+@parameters.approximate
+@parameters.machinery
+@parameters.cluster
+def command(folder: Path, task: TaskName, output: str | None, cluster: str | None, **limits: Any) -> None:
+    """Run every model in a folder, and check the answers.
+
+    Each runs in its own process, under the limits, with the .evid and .query files beside it, and is checked against
+    a .PR, .MAR, .MPE or .MMAP file there. After an interruption the same command carries on. A wrong answer is exit 1.
+
+    \b
+      bn bench instances/ --task bel --time-limit 20 --memory 4G
+    """
+    models = sorted(path for path in folder.iterdir() if path.is_file() and is_model_file(path.name))
+    if not models:
+        raise InputError(f"{folder} holds no model")
+    if cluster == "local":  # which has a worker for each processor
+        limits["threads"] = limits["threads"] or 1
+    given = {f"--{name.replace('_', '-')}": value for name, value in limits.items() if value}
+    words = [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
+    settings = Settings(task, limits["time_limit"] or Options().time_limit, words)
+    output = output or f"bench-{task}.csv"
+    journal = Path(
+        f"{output}.unfinished" if os.path.isfile(output) or not os.path.exists(output) else f"bench-{task}.unfinished"
+    )
+    heading = json.dumps([str(folder), task, words])
+    outcomes = _resumed(journal, heading)
+    remaining = [model for model in models if model.name not in outcomes]
+    with journal.open("a", buffering=1) as log, watched(Options(time_limit=float("inf"), cluster=cluster)) as options:
+        show = options.progress
+        counted = replace(options, progress=show and (lambda name, _: show(name, len(outcomes) / len(models))))
+        for outcome in _run(settings, remaining, counted):
+            outcomes[outcome.instance] = outcome
+            log.write(json.dumps(asdict(outcome)) + "\n")
+    ordered = [outcomes[model.name] for model in models]
+    with destination(output) as out:
+        write_rows(out, [[field.name for field in fields(Outcome)], *map(astuple, ordered)])
+    journal.unlink()
+    if output != "-":
+        _show(ordered, output)
+    if any(outcome.status == "wrong" for outcome in ordered):
+        sys.exit(1)
+
+
+def _resumed(journal: Path, heading: str) -> dict[str, Outcome]:
+    """What an interrupted run with the same settings had finished. Leaves the journal ready for more."""
+    lines = journal.read_text(errors="replace").splitlines() if journal.exists() else [heading]
+    if lines[:1] != [heading]:
+        raise InputError(f"{journal} is from an interrupted run with other settings; delete it, or give another -o")
+    outcomes = {}
+    for line in lines[1:]:
+        with suppress(ValueError, TypeError):  # cut short by a kill
+            outcome = Outcome(**json.loads(line))
+            outcomes[outcome.instance] = outcome
+    if outcomes:
+        say("note", f"carrying on after the {len(outcomes)} instances in {journal}")
+    with destination(str(journal)) as out:
+        out.writelines(f"{line}\n" for line in (heading, *map(json.dumps, map(asdict, outcomes.values()))))
+    return outcomes
+
+
+def _run(settings: Settings, models: Sequence[Path], options: Options) -> Iterator[Outcome]:
+    if not options.cluster:
+        yield from (run_instance(settings, model, options) for model in models)
+        return
+    from bn_cli.backends.cluster import Cluster
+
+    with Cluster(options) as cluster:
+        yield from cluster.map(run_instance, settings, models)
+
+
+def _show(outcomes: Sequence[Outcome], output: str) -> None:
+    page = Page(sys.stdout)
+    rows = [
+        [
+            Cell(outcome.instance),
+            Cell(outcome.status, _STYLES.get(outcome.status, "red")),
+            Cell("" if outcome.width is None or outcome.engine == "toulbar2" else str(outcome.width)),
+            Cell(f"{outcome.seconds:.2f}"),
+            Cell(units.size(outcome.peak_bytes)),
+            Cell("" if outcome.error is None else f"{outcome.error:.0e}" if outcome.error else "0"),
+            Cell(outcome.engine),
+        ]
+        for outcome in outcomes
+    ]
+    page.table(["Instance", "Status", "Width", "Seconds", "Peak", "Error", "Engine"], rows)
+    page.line()
+    counts = Counter(outcome.status for outcome in outcomes)
+    slowest = max(outcomes, key=lambda outcome: outcome.seconds)
+    page.facts(
+        {
+            "Instances": f"{len(outcomes)}: "
+            + ", ".join([f"{count} {status}" for status, count in counts.most_common()]),
+            "Time": f"{sum([outcome.seconds for outcome in outcomes]):.1f} s",
+            "Slowest": f"{slowest.instance}, {slowest.seconds:.1f} s",
+            "Peak memory": units.size(max([outcome.peak_bytes for outcome in outcomes])),
+            "Details": output,
+        }
+    )

@@ -1,0 +1,69 @@
+import shutil
+import subprocess
+from typing import Any
+
+import click
+
+from bn_cli.cli import parameters
+from bn_cli.cli.output import destination, replacing
+from bn_cli.cli.progress import watched
+from bn_cli.cli.request import Request
+from bn_cli.errors import InputError, OutOfReach
+from bn_cli.formats.dot import dot
+from bn_cli.formats.registry import extension
+from bn_cli.inference.sums import bel
+
+_PICTURES = ("svg", "png", "pdf")
+_MOST_LAID_OUT = 2000  # variables
+
+
+@click.command("draw")
+@parameters.model
+@parameters.observations
+@parameters.relational
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False), help="A .dot, .svg, .png or .pdf file. Default: print DOT."
+)
+@click.option("--structure", is_flag=True, help="Only the graph, with no posteriors.")
+@parameters.memory
+@parameters.time_limit
+@parameters.approximate
+def command(structure: bool, **arguments: Any) -> None:
+    """A picture of a model, with the posterior in each node.
+
+    Anything but DOT needs Graphviz.
+
+    \b
+      bn draw example:seasons -e slippery=yes -o seasons.svg
+    """
+    request = Request(arguments)
+    kind = extension(request.output or "")[1:]
+    if kind not in ("", "dot", "gv", *_PICTURES):
+        raise InputError(f"cannot draw a .{kind} file; end the name in .dot, .svg, .png or .pdf")
+    if kind in _PICTURES and not shutil.which("dot"):
+        raise InputError(f"a .{kind} picture needs Graphviz, whose `dot` is not on the PATH; a .dot file does not")
+    with watched(request.options) as options:
+        network, evidence = request.whole_network(options)
+        if kind in _PICTURES and len(network.variables) > _MOST_LAID_OUT:
+            raise OutOfReach(
+                f"a picture may have {_MOST_LAID_OUT:,} variables; write a .dot file, for a tool like sfdp"
+            )
+        if structure:
+            text = dot(network, evidence, {})
+        else:
+            beliefs = bel(network, evidence, network.unobserved(evidence), options)
+            text = dot(network, evidence, beliefs.marginals, "" if beliefs.exact else "These posteriors are not exact")
+        if request.output and kind in _PICTURES:
+            options.report("Laying out")
+            _render(text, kind, request.output)
+            return
+    with destination(request.output) as out:
+        out.write(text)
+
+
+def _render(text: str, kind: str, path: str) -> None:
+    drawn = subprocess.run(["dot", f"-T{kind}"], input=text.encode(), capture_output=True, check=False)
+    if drawn.returncode:
+        raise InputError(f"Graphviz failed: {drawn.stderr.decode(errors='replace').strip()[:300]}")
+    with replacing(path) as partial:
+        partial.write_bytes(drawn.stdout)

@@ -1,0 +1,76 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from bn_cli import units
+from bn_cli.cli.answering import ask, note_inexact
+from bn_cli.cli.output import destination
+from bn_cli.cli.progress import watched
+from bn_cli.cli.request import Request
+from bn_cli.cli.writers.uai import solution
+from bn_cli.errors import InputError
+from bn_cli.formats.solutions import EXTENSIONS
+from bn_cli.results import Result
+
+_TASKS = {name: task for task, names in EXTENSIONS.items() for name in names}
+_START_UP_SECONDS = 0.4  # the judge's clock started before ours
+
+
+@click.command("uai")
+@click.argument("words", metavar="[MODEL EVID QUERY] TASK", nargs=-1, type=click.Path(readable=False))
+def command(words: tuple[str, ...]) -> None:
+    """Act as a solver in a UAI competition.
+
+    TASK is PR, MAR, MPE (or MAP) or MMAP. A first answer is written early, and replaced whole by each better one.
+
+    \b
+    As in 2014, with the result in ./model.uai.MAR:
+      INF_TIME=20 INF_MEMORY=4 bn uai model.uai model.uai.evid model.uai.query MAR
+    As in 2022:
+      MODEL=m.uai EVID=m.evid QUERY=m.query RESULT=out TIMESEC=20 MEMKB=8000000 bn uai MMAP
+    """
+    if len(words) == 4:
+        model, evidence, query, name = words
+        result_path = f"{Path(model).name}.{name.upper()}"
+        seconds, memory = _limit("INF_TIME", 1), _limit("INF_MEMORY", 1e9)
+    elif len(words) <= 1 and os.environ.get("MODEL") and os.environ.get("RESULT"):
+        model, evidence, query, result_path = (os.environ.get(key, "") for key in ("MODEL", "EVID", "QUERY", "RESULT"))
+        name = words[0] if words else Path(result_path).suffix[1:]
+        seconds, memory = _limit("TIMESEC", 1), _limit("MEMKB", 1000)
+    else:
+        raise click.UsageError("give MODEL EVID QUERY TASK; or give TASK, and set the variables MODEL and RESULT")
+    if (task := _TASKS.get(name := name.upper())) is None:
+        raise InputError(f"the task must be one of {', '.join(_TASKS)}, not {name!r}")
+    if task == "map" and not query:
+        raise InputError("MMAP needs a query file")
+    request = Request(
+        {
+            "model": model,
+            "evidence_file": evidence,
+            "query_file": query if task == "map" else None,
+            "time_limit": seconds and max(seconds - _START_UP_SECONDS, seconds / 2),
+            "memory": memory and int(memory),
+            "approximate": True,
+        }
+    )
+
+    def write(result: Result) -> None:
+        network = request.network("bn uai")
+        with destination(result_path) as out:
+            out.write(f"{name}\n{solution(task, result, network, network.evidence(request.evidence))}")
+
+    with watched(replace(request.options, improved=write)) as options:
+        result = ask(task, request, options)
+    write(result)
+    note_inexact(result)
+
+
+def _limit(variable: str, unit: float) -> float | None:
+    if not (text := os.environ.get(variable)):
+        return None
+    try:
+        return units.parse_positive(text) * unit
+    except InputError as error:
+        raise InputError(f"{variable}: {error}") from None
