@@ -1,8 +1,9 @@
 """Tables that neither overflow nor underflow."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -67,7 +68,10 @@ class Table:
         """As plain numbers if the range allows. Reuses this table's memory."""
         if not (self.logarithmic and 0 <= self.top - self.bottom < _NARROW_RANGE):
             return self
-        np.exp2(np.subtract(self.values, self.top, out=self.values), out=self.values)
+        with np.nditer(self.values, ["external_loop", "buffered"], [["readwrite"]], buffersize=2**15) as blocks:
+            for block in cast(Iterable[Array], blocks):
+                # exp2 takes a slow path for minus infinity.
+                block[...] = np.exp2(np.maximum(block - self.top, -_NARROW_RANGE)) * (block > -np.inf)
         return Table(self.scope, self.values, self.scale + self.top, False, 0.0, self.bottom - self.top)
 
     def given(self, assignment: Mapping[int, int]) -> "Table":

@@ -15,7 +15,8 @@ from bn_cli.planning.task import Task
 from bn_cli.planning.tree import Tree, build_tree
 
 _WORTH_THE_CLOCK = 0.2  # predicted seconds; below this nothing depends on timing, so every run gives the same bytes
-_SHARE = 0.6  # of the predicted run time
+_WORTH_POLISHING = 1.0
+_SHARE = 0.5  # of the predicted run time
 _SHARE_OF_LIMIT = 0.3
 _MOST_SECONDS = 20.0
 _HOPELESS = 1e4  # times the limit: no search gains so much after its first seconds
@@ -31,6 +32,7 @@ class Search:
     def __init__(self, task: Task, options: Options, order: Sequence[int] | None = None) -> None:
         self._task, self._options = task, options
         self._settled = order is not None or options.heuristic is not None
+        self._polished = False
         self._plain_seconds = math.inf  # the best before re-solving
         if order is None:
             order = _greedy_order(task, HEURISTICS[options.heuristic or "weighted-min-fill"], options)
@@ -50,7 +52,9 @@ class Search:
             for order in _candidates(self._task, options, seconds_left):
                 if (plain := self._plain(order)).seconds < _CONTENDER * self._plain_seconds:
                     self.best = min(self.best, self._improved(plain), key=lambda tree: tree.seconds)
-        self._settled = True
+        if not (self._polished or options.trace) and _WORTH_POLISHING < self.best.seconds < _HOPELESS * time_left:
+            self.best = improved(self.best, lambda: options.report("Ordering"), options.max_width, Random(0))
+        self._settled = self._polished = True
         return self.best
 
     def _plain(self, order: Sequence[int]) -> Tree:

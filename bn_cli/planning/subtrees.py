@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from math import log2
+from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +15,16 @@ _PIECES = 9  # a part multiplies at most this many tables
 _SECONDS_PER_PART = 0.4e-3  # an estimate, not the clock: one order always gives one tree
 _SHARE = 0.25  # of the run time that may go into improving it
 _MOST_PARTS = 4000
+_PATIENCE = 2
 _NEGLIGIBLE = 1e-3  # a step's share of the run time
 
 
-def improved(tree: Tree, poll: Callable[[], None], max_width: int | None = None) -> Tree:
-    """Re-solve the parts around the costliest steps, in sweeps, for as long as that can pay."""
-    solved = 0
+def improved(tree: Tree, poll: Callable[[], None], max_width: int | None = None, noise: Random | None = None) -> Tree:
+    """Re-solve the parts around the costliest steps, in sweeps, for as long as that can pay.
+
+    With `noise` the parts grow at random, and a sweep that gains nothing is not yet the last.
+    """
+    solved = idle_sweeps = 0
     settled: set[tuple[frozenset[int], ...]] = set()
     while True:
         nodes, seconds = list(tree.nodes), list(tree.step_seconds)
@@ -32,7 +37,7 @@ def improved(tree: Tree, poll: Callable[[], None], max_width: int | None = None)
                 break
             if top in replaced or len(nodes[top].children) != 2:
                 continue
-            steps, pieces = _part(nodes, seconds, top)
+            steps, pieces = _part(nodes, seconds, top, noise)
             key = (nodes[top].scope, *[nodes[piece].scope for piece in pieces])
             if len(pieces) < 3 or key in settled:
                 continue
@@ -43,19 +48,23 @@ def improved(tree: Tree, poll: Callable[[], None], max_width: int | None = None)
             if solution.seconds < 0.99 * sum([seconds[step] for step in steps]):
                 replaced.update(steps[1:])
                 solution.graft(nodes, seconds, pieces, top)
-        if not replaced:
+        idle_sweeps = 0 if replaced else idle_sweeps + 1
+        if idle_sweeps > (_PATIENCE if noise else 0):
             return tree
-        tree = _renumbered(tree, nodes)
+        tree = _renumbered(tree, nodes) if replaced else tree
 
 
-def _part(nodes: Sequence[Node], seconds: Sequence[float], top: int) -> tuple[list[int], list[int]]:
+def _part(
+    nodes: Sequence[Node], seconds: Sequence[float], top: int, noise: Random | None
+) -> tuple[list[int], list[int]]:
     """The costliest steps of one kind that hang together below `top`, and the tables that enter them."""
     steps, pieces = [top], list(nodes[top].children)
     while len(pieces) < _PIECES:
         inner = [p for p in pieces if len(nodes[p].children) == 2 and nodes[p].maximise == nodes[top].maximise]
         if not inner:
             break
-        steps.append(max(inner, key=seconds.__getitem__))
+        weights = [(seconds[piece] + 1e-12) ** 0.15 for piece in inner]
+        steps.append(noise.choices(inner, weights)[0] if noise else max(inner, key=seconds.__getitem__))
         pieces.remove(steps[-1])
         pieces += nodes[steps[-1]].children
     return steps, pieces

@@ -81,9 +81,13 @@ struct Layout {
         // Arithmetic wants many rows to share what is packed; a stream through memory wants long runs.
         const bool arithmetic = depth.per_chunk * columns.per_chunk >= 64;
         const Index wanted = arithmetic ? 32 : 128;
+        // Where lanes must be gathered in any case, those that b lacks spare b the same.
+        Index only_in_a = 1;
+        for (const Axis& axis : axes) only_in_a *= axis.eliminated() || axis.b || !axis.a ? 1 : axis.size;
+        const bool spare_b = arithmetic && depth.size >= 32 && only_in_a >= 4 * wanted && axes[0].eliminated();
         for (const Axis& axis : axes) {
             if (axis.eliminated() || !axis.a) continue;
-            if (lanes.size < wanted) {
+            if (lanes.size < wanted && !(spare_b && axis.b)) {
                 lanes.add(axis);
                 b_has_lanes |= axis.b != 0;
             } else {

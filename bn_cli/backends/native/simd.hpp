@@ -1,32 +1,29 @@
 // Vectors of kWidth doubles, through the vector extensions of GCC and Clang. Included once per instruction set.
 
-constexpr double factorial(int n) { return n ? n * factorial(n - 1) : 1; }
+constexpr double kFactorial[] = {1, 1, 2, 6, 24, 120, 720, 5040, 40320, 362880, 3628800, 39916800, 479001600};
 constexpr double kLn2 = 0.6931471805599453;
 constexpr double kRounder = 0x1.8p52;  // adding it leaves the nearest integer in the low bits
 constexpr Index kRootHalfBits = 0x3fe6a09e667f3bcd;
 constexpr Index kMantissa = (Index{1} << 52) - 1;
 
 typedef double Vector __attribute__((vector_size(8 * kWidth)));
+typedef double Unaligned __attribute__((vector_size(8 * kWidth), aligned(8), may_alias));
 typedef Index Bits __attribute__((vector_size(8 * kWidth)));
 
 BN_INLINE Vector all(double x) { return x - Vector{}; }
 BN_INLINE Vector max(Vector x, Vector y) { return x > y ? x : y; }
 BN_INLINE Vector min(Vector x, Vector y) { return x < y ? x : y; }
-BN_INLINE void store(double* to, Vector x) { std::memcpy(to, &x, sizeof x); }
-BN_INLINE Vector load(const double* from) {
-    Vector x;
-    std::memcpy(&x, from, sizeof x);
-    return x;
-}
+BN_INLINE void store(double* to, Vector x) { *reinterpret_cast<Unaligned*>(to) = x; }
+BN_INLINE Vector load(const double* from) { return *reinterpret_cast<const Unaligned*>(from); }
 
 // For x <= 0. Below -1000 it gives 2^-1000, which vanishes in a sum whose largest term is 1.
 BN_INLINE Vector exp2(Vector x) {
     x = max(x, all(-1000));
     const Vector rounded = x + kRounder;
     const Vector y = (x - (rounded - kRounder)) * kLn2;
-    Vector series = all(1 / factorial(12));
+    Vector series = all(1 / kFactorial[12]);
 #pragma GCC unroll 12
-    for (int n = 11; n >= 0; --n) series = series * y + 1 / factorial(n);
+    for (int n = 11; n >= 0; --n) series = series * y + 1 / kFactorial[n];
     return series * (Vector)((((Bits)rounded + 1023) & 0x7ff) << 52);
 }
 

@@ -7,6 +7,7 @@ template <bool Maximise, bool Logarithmic>
 class Worker {
     static constexpr double kZero = Logarithmic ? -kInfinity : 0;
     static constexpr int kMostColumns = kWidth == 8 ? 4 : 2;  // as many as the registers hold
+    static constexpr Index kAhead = 8;
 
    public:
     explicit Worker(Job& job) : job_(job), layout_(job.layout), stride_(layout_.padded_lanes()) {
@@ -90,6 +91,11 @@ class Worker {
         else copy_runs<1, Gather>(to, from, offsets, count);
     }
 
+    // Short runs from far apart are more than the processor's own prefetcher follows.
+    static BN_INLINE void prefetch(const double* from, const Index* offsets, Index count) {
+        for (Index l = 0; l < count; l += kWidestVector) __builtin_prefetch(from + offsets[l], 0, 2);
+    }
+
     void pack_a(const double* a) {
         const bool needs_log = Logarithmic && job_.arithmetic.a_needs_log;
         const bool reread = columns_.count > kMostColumns && depth_.count > 2;  // packed, it stays in the cache
@@ -106,7 +112,12 @@ class Worker {
                 for (Index l = 0; l < width; ++l)
                     for (Index k = 0, lane = lanes_.a[l]; k < depth; ++k) to[k * stride + l] = from[lane + depth_.a[k]];
             } else {
-                for (Index k = 0; k < depth; ++k) copy<true>(to + k * stride, from + depth_.a[k], lanes_.a, width, a_run_);
+                const double* next_row = a + rows_.a[std::min(m + 1, rows_.count - 1)];
+                for (Index k = 0; k < depth; ++k) {
+                    const Index ahead = k + kAhead;
+                    prefetch(ahead < depth ? from + depth_.a[ahead] : next_row + depth_.a[k % kAhead], lanes_.a, width);
+                    copy<true>(to + k * stride, from + depth_.a[k], lanes_.a, width, a_run_);
+                }
             }
             for (Index k = 0; needs_log && k < depth; ++k)
                 for (double *at = to + k * stride, *end = at + width; at < end; at += kWidth) store(at, log2(load(at)));
@@ -121,6 +132,7 @@ class Worker {
         for (Index k = 0; k < depth_.count; ++k) {
             for (Index n = 0; n < columns_.count; ++n) {
                 const double* from = b + depth_.b[k] + columns_.b[n];
+                if (layout_.b_has_lanes && k + 1 < depth_.count) prefetch(b + depth_.b[k + 1] + columns_.b[n], lanes_.b, width_);
                 if (layout_.b_has_lanes) copy<true>(to, from, lanes_.b, width_, b_run_), to += width_;
                 else *to++ = *from;
             }
@@ -188,6 +200,7 @@ class Worker {
         const double* from = sums_;
         for (Index m = 0; m < rows_.count; ++m) {
             for (Index n = 0; n < columns_.count; ++n, from += width) {
+                if (m + 1 < rows_.count) prefetch(out + rows_.out[m + 1] + columns_.out[n], lanes_.out, lanes_.count);
                 for (Index l = 0; l < width; l += kWidth) {
                     const Vector x = load(from + l);
                     top = max(top, x);
