@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from timing import BN, header, mean_ratio, peer, row, timed
+from timing import BN, header, mean_ratio, peer, row, side_by_side
 
 INSTANCES = [
     *("Alchemy_11", "CSP_11", "CSP_13", "DBN_11", "DBN_13", "Grids_11", "Grids_15", "ObjectDetection_11"),
@@ -27,8 +27,8 @@ def main() -> None:
     pairs = []
     for name in options.names:
         model, evidence = options.folder / f"{name}.uai", options.folder / f"{name}.uai.evid"
-        ours = timed([BN, options.task, model, "--evidence-file", evidence, "--format", "json"], options.limit, 3)
-        theirs = timed(peer(script, model, evidence), options.limit, 3)
+        command = [BN, options.task, model, "--evidence-file", evidence, "--format", "json"]
+        ours, theirs = side_by_side(command, peer(script, model, evidence), options.limit, 3)
         pairs.append((ours, theirs))
         answer = json.loads(ours.output) if ours.answered else {"stats": {"engine": ""}}
         both = ours.answered and theirs.answered

@@ -6,7 +6,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from timing import BN, header, mean_ratio, peer, row, timed
+from timing import BN, header, mean_ratio, peer, row, side_by_side
 
 LARGE = ("pathfinder", "pigs", "water", "mildew", "barley", "diabetes", "munin")
 
@@ -38,8 +38,9 @@ def main() -> None:
             evidence.write_text(
                 json.dumps(dict(words[at + 1].split("=", 1) for at, w in enumerate(words) if w == "-e"))
             )
-            ours = timed([BN, "bel", model, "--evidence-file", evidence, "--format", "json"], options.limit)
-            theirs = timed(peer("pyagrum_marginals.py", model, evidence), options.limit)
+            command = [BN, "bel", model, "--evidence-file", evidence, "--format", "json"]
+            rival = peer("pyagrum_marginals.py", model, evidence)
+            ours, theirs = side_by_side(command, rival, options.limit, 31 if name == "alarm" else 5)
             pairs[name] = ours, theirs
             ratio = difference = ""
             if ours.answered and theirs.answered:

@@ -43,12 +43,25 @@ def once(command: Sequence[object], limit: float, keep_output: bool = True) -> T
         )
 
 
-def timed(command: Sequence[object], limit: float, runs: int = 5, keep_output: bool = True) -> Timing:
-    """The run with the median time. A command that fails at first is not tried again."""
-    timings = [once(command, limit, keep_output)]
-    if timings[0].answered:
-        timings += [once(command, limit, keep_output) for _ in range(runs - 1)]
+def _median(timings: Sequence[Timing]) -> Timing:
     return sorted(timings, key=lambda timing: timing.seconds)[len(timings) // 2]
+
+
+def timed(command: Sequence[object], limit: float, runs: int = 5, keep_output: bool = True) -> Timing:
+    """The run with the median time."""
+    return _median([once(command, limit, keep_output) for _ in range(runs)])
+
+
+def side_by_side(
+    ours: Sequence[object], theirs: Sequence[object], limit: float, runs: int = 5
+) -> tuple[Timing, Timing]:
+    """In turns, so that both meet the same load. A command that fails at first is not tried again."""
+    timings: tuple[list[Timing], list[Timing]] = [], []
+    for _ in range(runs):
+        for command, earlier in zip((ours, theirs), timings, strict=True):
+            if not earlier or earlier[0].answered:
+                earlier.append(once(command, limit))
+    return _median(timings[0]), _median(timings[1])
 
 
 def peer(script: str, *arguments: object) -> list[object]:

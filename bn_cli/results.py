@@ -1,7 +1,7 @@
 """What the queries return, by name. The field names are those of the JSON output."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 TaskName: TypeAlias = Literal["bel", "mpe", "map", "pr"]
 Assignment: TypeAlias = dict[str, str]
@@ -63,8 +63,7 @@ class Explanation(Result):
     top: tuple[Hypothesis, ...] | None = None
 
 
-@dataclass(frozen=True)
-class Ordering:
+class Ordering(NamedTuple):
     """An order for the whole moral graph, and the cost of a query along it."""
 
     order: tuple[str, ...]
@@ -75,8 +74,7 @@ class Ordering:
     seconds: float  # an estimate
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(NamedTuple):
     """Estimates for a query, before any conditioning."""
 
     width: int
@@ -84,8 +82,7 @@ class Cost:
     peak_bytes: int
 
 
-@dataclass(frozen=True)
-class Bucket:
+class Bucket(NamedTuple):
     variable: str
     maximised: bool
     tables: tuple[str, ...]
@@ -94,8 +91,7 @@ class Bucket:
     receiver: str | None  # the bucket that the message goes to; None for the answer
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(NamedTuple):
     """The elimination of one connected part of a network."""
 
     buckets: tuple[Bucket, ...]

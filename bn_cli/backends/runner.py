@@ -19,6 +19,11 @@ Branching: TypeAlias = Callable[[int, Mapping[int, int]], Iterable[int]]
 _STEPS_BETWEEN_POLLS = 64
 
 
+def new_arena(plan: Plan) -> Array:
+    arena = np.empty(plan.storage.arena_entries + 8)
+    return arena[-(arena.__array_interface__["data"][0] // 8) % 8 :]  # from the start of a cache line
+
+
 class Run:
     """One execution of a plan. At each turn of `slices`, `tables` holds the root and what the query reads."""
 
@@ -30,6 +35,7 @@ class Run:
         branching: Branching | None = None,
         observe: Callable[[Step, Table], None] | None = None,
         sum_of_slices: Table | None = None,  # where others have run the summed loops
+        arena: Array | None = None,  # from `new_arena`, to use again
     ) -> None:
         self.plan, self._sum_of_slices = plan, sum_of_slices
         self.backend = Backend(options, lambda: options.report("Eliminating", options.progress and self._done()))
@@ -38,8 +44,7 @@ class Run:
         self._leaves = leaves
         self._branching = branching or (lambda variable, _: range(plan.task.sizes[variable]))
         self._observe = observe
-        self._arena = np.empty(plan.storage.arena_entries + 8)
-        self._arena = self._arena[-(self._arena.ctypes.data // 8) % 8 :]  # to the start of a cache line
+        self._arena = new_arena(plan) if arena is None else arena
         self._steps_run = 0
         self._turns: list[int] = []
         self._sliced_at: dict[int, list[int]] = {}

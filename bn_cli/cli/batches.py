@@ -10,7 +10,7 @@ from bn_cli.cli.messages import note_all
 from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
 from bn_cli.cli.request import Request
-from bn_cli.cli.writers.cases import WRITERS, Case, Layout
+from bn_cli.cli.writers.cases import WRITERS, Layout
 from bn_cli.errors import ImpossibleEvidence
 from bn_cli.formats.cases import CaseFile, Chunk
 from bn_cli.model import Network, stacked
@@ -28,9 +28,8 @@ def answer_cases(task: TaskName, request: Request) -> None:
         prepared, layout, chunks = _prepare(task, request, options)
         writer = WRITERS[request.format](out, layout)
         for chunk, answers in _answered(prepared, chunks, options):
-            kept = zip(*chunk.kept, strict=True) if chunk.kept else [()] * len(answers)
             statuses = ["ok" if fields and fields.get("log10_pr") != -math.inf else "impossible" for fields in answers]
-            writer.write(list(map(Case, count(total + 1), statuses, kept, answers)))
+            writer.write(list(zip(count(total + 1), statuses, chunk.kept, answers)))
             out.flush()
             total, impossible = total + len(answers), impossible + statuses.count("impossible")
             options.report(f"{total:,} cases")
@@ -54,7 +53,7 @@ def _prepare(task: TaskName, request: Request, options: Options) -> tuple[Prepar
     if location:
         cases = CaseFile(location, network, request.arguments["keep"])
         columns, kept_names = cases.columns, cases.kept_names
-        rows = max(min(CHUNK, _MOST_CELLS // (len(columns) + outputs)), 64)
+        rows = min(CHUNK, 2 ** max((_MOST_CELLS // (len(columns) + outputs)).bit_length(), 4))  # so passes are full
         # A pipe may be slow, so its first row is answered before a second arrives.
         chunks: Iterable[Chunk] = cases.chunks(rows if os.path.isfile(location) else 1, rows)
         kept_variables = [name for name in kept_names if network.variable_names.find(name) is not None]
@@ -62,7 +61,8 @@ def _prepare(task: TaskName, request: Request, options: Options) -> tuple[Prepar
     else:
         samples = [network.evidence(sample) for sample in request.samples]
         columns, kept_names = tuple(sorted(set().union(*samples))), []
-        chunks = (Chunk(stacked(samples[at : at + CHUNK], columns), []) for at in range(0, len(samples), CHUNK))
+        groups = (samples[at : at + CHUNK] for at in range(0, len(samples), CHUNK))
+        chunks = (Chunk(stacked(group, columns), [()] * len(group)) for group in groups)
     prepared = api.prepare(
         model,
         "map" if task == "mpe" and query else task,

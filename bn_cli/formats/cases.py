@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ _MOST_SPELLINGS = 10_000  # remembered for one column
 
 class Chunk(NamedTuple):
     states: States  # a row for each case, and a column for each variable
-    kept: Sequence[Sequence[str]]  # for each kept column, its cells
+    kept: Sequence[Sequence[str]]  # for each case, its cells in the kept columns
 
 
 class _Spellings(dict[str, int]):
@@ -49,6 +49,18 @@ class _Spellings(dict[str, int]):
             raise InputError(f"{error}. A blank cell is unobserved") from None
 
 
+class _Unread(dict[str, int]):
+    """A column that is kept, or else one with no name, which must be empty."""
+
+    def __init__(self, is_kept: bool) -> None:
+        self._is_kept = is_kept
+
+    def __missing__(self, cell: str) -> int:
+        if cell.strip() and not self._is_kept:
+            raise InputError("it has no name in the header; --keep '' passes it through")
+        return UNOBSERVED
+
+
 def _number(text: str) -> float:
     with suppress(ValueError):
         if "_" not in text:
@@ -69,9 +81,7 @@ class CaseFile:
         except InputError as error:
             raise sheet.error(sheet.header_line, f"--keep names an {error}") from None
         self.kept_names = [sheet.header[at] for at in self._kept]
-        others = [at for at in range(len(sheet.header)) if at not in self._kept]
-        self._nameless = [at for at in others if not sheet.header[at]]
-        self._observed = [at for at in others if sheet.header[at]]
+        self._observed = [at for at, name in enumerate(sheet.header) if name and at not in self._kept]
         try:
             self.columns = tuple([network.variable_names.index(sheet.header[at]) for at in self._observed])
         except InputError as error:
@@ -81,32 +91,27 @@ class CaseFile:
         names = [*self.kept_names, *[network.variables[variable].name for variable in self.columns]]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise sheet.error(sheet.header_line, f"two columns are named {repeated[0]}")
-        self._spellings = [_Spellings(network.variables[variable]) for variable in self.columns]
+        self._readers: list[dict[str, int]] = [_Unread(at in self._kept) for at in range(len(sheet.header))]
+        for at, variable in zip(self._observed, self.columns, strict=True):
+            self._readers[at] = _Spellings(network.variables[variable])
 
     def chunks(self, first: int, most: int) -> Iterator[Chunk]:
         """Of `first` rows, then growing to `most`."""
-        rows, width, done = iter(self._sheet), len(self._sheet.header), 0
-        while numbered := list(islice(rows, min(max(first, 15 * done), most))):
-            cells = list(chain.from_iterable([row for _, row in numbered]))
-            states = np.empty((len(self.columns), len(numbered)), dtype=np.intp)
-            try:
-                for into, at, spellings in zip(states, self._observed, self._spellings, strict=True):
-                    into[:] = np.fromiter(map(spellings.__getitem__, cells[at::width]), np.intp, len(numbered))
-                faulty = any("".join(cells[at::width]).strip() for at in self._nameless)
-            except InputError:
-                faulty = True
-            if faulty:
-                for row, (line, row_cells) in enumerate(numbered, done + 1):
-                    self._check(row, line, row_cells)
-            done += len(numbered)
-            yield Chunk(states.T, [cells[at::width] for at in self._kept])
-
-    def _check(self, row: int, line: int, cells: Sequence[str]) -> None:
-        for at in self._nameless:
-            if cells[at].strip():
-                raise self._sheet.error(line, f"row {row}, column {at + 1} has no name; --keep '' passes it through")
-        for at, spellings in zip(self._observed, self._spellings, strict=True):
-            try:
-                spellings[cells[at]]
-            except InputError as error:
-                raise self._sheet.error(line, f"row {row}, column {self._sheet.header[at]}: {error}") from None
+        rows, done = iter(self._sheet), 0
+        while True:
+            states: list[int] = []
+            kept = []
+            for line, cells in islice(rows, min(max(first, 15 * done), most)):
+                done += 1
+                try:
+                    states += map(dict.__getitem__, self._readers, cells)
+                except InputError as error:
+                    at = len(states) % len(cells)
+                    raise self._sheet.error(
+                        line, f"row {done}, column {self._sheet.header[at] or at + 1}: {error}"
+                    ) from None
+                kept.append([cells[at] for at in self._kept])
+            if not kept:
+                return
+            table = np.fromiter(states, np.intp, len(states)).reshape(len(kept), -1)
+            yield Chunk(table[:, self._observed], kept)

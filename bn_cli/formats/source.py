@@ -7,8 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import IO, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 from bn_cli.errors import InputError
 
@@ -19,8 +18,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK = 2**22
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     name: str
     text: str
 

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
-from bn_cli.backends.runner import Run
+from bn_cli.backends.runner import Run, new_arena
 from bn_cli.backends.table import Table
 from bn_cli.inference.problem import given_order
 from bn_cli.model import UNOBSERVED, Array, Evidence, Network, Scope, States
@@ -20,7 +23,7 @@ from bn_cli.planning.tree import Tree
 _ROWS = -1  # the variable whose states are the rows
 _PLANNED_ROWS = 256
 _MOST_ROWS = 2048
-_CACHE_ENTRIES = 2**19  # the largest table of a pass, if it can be helped
+_CACHE_ENTRIES = 2**20  # the largest table of a pass, if it can be helped
 _LEAST_ROWS = 32  # enough to fill the kernel's lanes
 _PLANNING_PER_TABLE = 2e-4  # seconds that a row answered alone would spend on each table
 
@@ -62,10 +65,13 @@ class Batch:
         search = planner.search(task)
         self._tree = search.finish() if self._is_worthwhile(search.best, slack=30) else search.best
         self._plans: dict[int, Plan] = {}
+        self._arenas: dict[int, list[Array]] = {}
         largest = max(self._tree.sizes[len(task.scopes) :]) / _PLANNED_ROWS
         self._rows = int(min(max(2 ** math.floor(math.log2(_CACHE_ENTRIES / largest)), _LEAST_ROWS), _MOST_ROWS))
         # A wide network is better off a row at a time, because each row's evidence cuts its width.
         self.is_worthwhile = self._is_worthwhile(self._tree) and planner.fits(self._plan(self._rows))
+        peak = self._plan(self._rows).storage.peak_bytes if self.is_worthwhile else 0
+        self._most_at_once = planner.how_many_fit(peak, options.threads)
 
     @staticmethod
     def _is_worthwhile(tree: Tree, slack: float = 1) -> bool:
@@ -81,19 +87,21 @@ class Batch:
             self._plans[rows] = Plan(replace(self._tree, task=task))
         return self._plans[rows]
 
-    def passes(self, cases: States, options: Options) -> Iterator[Pass]:
+    def passes(self, cases: States, options: Options) -> list[Pass]:
         """`cases` has a row for each case, and in each column a state or UNOBSERVED."""
-        for start in range(0, len(cases), self._rows):
-            rows = cases[start : start + self._rows]
-            # Padding to a few sizes saves compiling a plan for each.
-            padded = np.full(
-                (len(self._columns), min(16 ** math.ceil(math.log(len(rows), 16)), self._rows)), UNOBSERVED
-            )
-            padded[:, : len(rows)] = rows.T
-            yield self._pass(padded, len(rows), options)
+        groups = [cases[start : start + self._rows] for start in range(0, len(cases), self._rows)]
+        if len(groups) == 1:
+            return [self._pass(groups[0], options)]
+        # The steps are too small to share among threads, so each thread takes whole passes.
+        with ThreadPoolExecutor(min(options.threads, self._most_at_once)) as pool:
+            return list(pool.map(partial(self._pass, options=replace(options, threads=1, progress=None)), groups))
 
-    def _pass(self, columns: States, count: int, options: Options) -> Pass:
-        simplified, plan = self._simplified, self._plan(columns.shape[1])
+    def _pass(self, rows: States, options: Options) -> Pass:
+        count, simplified = len(rows), self._simplified
+        # Padding to a power of four saves compiling a plan for every count.
+        columns = np.full((len(self._columns), min(4 ** math.ceil(math.log2(count) / 2), self._rows)), UNOBSERVED)
+        columns[:, :count] = rows.T
+        plan = self._plan(columns.shape[1])
         leaves = [
             *self._leaves,
             *map(self._indicator, self._columns, columns),
@@ -102,7 +110,7 @@ class Batch:
         answers = Pass(np.full(count, -np.inf))
         weights: dict[int, Table] = {}
         chosen: dict[int, States] = {}
-        with Run(plan, leaves, options) as run:
+        with self._arena(plan) as arena, Run(plan, leaves, options, arena=arena) as run:
             for _ in run.slices():
                 answers.log10_values = run.tables[plan.program.root].log10_weights()[:count] + simplified.log10_constant
                 weights = {variable: run.tables[slot] for variable, slot in plan.program.beliefs.items()}
@@ -116,6 +124,17 @@ class Batch:
             positions = chosen[variable][:, 0] if variable in chosen else np.zeros(count, dtype=np.intp)
             answers.assignment[variable] = np.array(simplified.possible(variable))[positions]
         return answers
+
+    @contextmanager
+    def _arena(self, plan: Plan) -> Iterator[Array]:
+        """Kept for the next pass, which so touches no fresh pages."""
+        spare = self._arenas.setdefault(plan.task.sizes[_ROWS], [])
+        try:
+            arena = spare.pop()
+        except IndexError:
+            arena = new_arena(plan)
+        yield arena
+        spare.append(arena)
 
     def _indicator(self, variable: int, observed: States) -> Table:
         agrees = (observed == np.array(self._simplified.possible(variable))[:, None]) | (observed == UNOBSERVED)

@@ -67,7 +67,7 @@ class Job:
             answer = _of_candidates(job.best_under((), observe))
         else:
             answer = self._of_sums(self.sums_under((), observe))
-        return replace(answer, width=plan.width, conditioned=plan.task.conditioned)
+        return answer._replace(width=plan.width, conditioned=plan.task.conditioned)
 
     def _run(
         self, prefix: Sequence[int], inner: Branching | None, observe: Callable[[Step, Table], None] | None

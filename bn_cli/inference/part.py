@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 from bn_cli.backends.table import Table
@@ -43,10 +44,9 @@ class Candidate(NamedTuple):
     assignment: dict[int, int]
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     log10_value: float  # the sum or the maximum; without `bounds`, exactly
-    distributions: Mapping[Scope, Array] = field(default_factory=dict)
+    distributions: Mapping[Scope, Array] = MappingProxyType({})
     candidates: Sequence[Candidate] = ()  # best first
     bounds: tuple[float, float] | None = None
     valued: bool = True  # false if a candidate's value is only a lower bound

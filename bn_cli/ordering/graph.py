@@ -1,15 +1,13 @@
 """Moral graphs, and what an order does to them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 Sizes: TypeAlias = Mapping[int, int]
 Scopes: TypeAlias = Iterable[Collection[int]]
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(NamedTuple):
     """The variables to eliminate are `free`. Any others stay to the end, and only add to the cost."""
 
     neighbours: Mapping[int, set[int]]

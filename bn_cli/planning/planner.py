@@ -53,6 +53,10 @@ class Planner:
             return True
         return plan.storage.peak_bytes <= (self._cluster.room if self._cluster and plan.program.loops else self.room())
 
+    def how_many_fit(self, peak_bytes: int, wanted: int) -> int:
+        """Runs of one plan side by side; at least one."""
+        return wanted if wanted * peak_bytes <= self._surely_free else min(max(self.room() // peak_bytes, 1), wanted)
+
     def surely_fits(self, tree: Tree) -> bool:
         """Without compiling it."""
         most = 8 * sum(tree.sizes[len(tree.task.scopes) :]) * (3 if tree.task.asked else 1)

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from bn_cli.model import Evidence, Factor, Network, States
 _ROUNDING = 1e-14  # how far from one a sum of doubles may be, and still be one
 
 
-@dataclass(frozen=True)
-class Simplified:
+class Simplified(NamedTuple):
     """The network is `10 ** log10_constant` times the factors, whose axes hold only the possible states."""
 
     factors: dict[int, Factor]  # by position in the network; tables of ones for lone variables come after

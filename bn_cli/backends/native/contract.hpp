@@ -15,7 +15,7 @@ struct Machine {
 
 inline Extent run_threads(Job& job, const Machine& machine) {
     using Clock = std::chrono::steady_clock;
-    constexpr Index kWorkPerThread = 1 << 17;
+    constexpr Index kWorkPerThread = 1 << 18;
     constexpr std::chrono::milliseconds kBetweenQuestions{30};
     const auto worker = worker_for(machine.vector_width);
     std::atomic<bool> running{true};
@@ -71,14 +71,14 @@ inline Extent contract(double* out, const double* a, const double* b, std::vecto
     });
     Index partial_size = 1;
     const std::vector<Axis> second = borrow_axes(axes, partial_size);
-    std::vector<double> partial(second.empty() ? 0 : partial_size);
-    Job job{a, b, second.empty() ? out : partial.data(), arithmetic, Layout(axes)};
+    std::optional<Scratch> partial;
+    Job job{a, b, second.empty() ? out : partial.emplace(partial_size).aligned(), arithmetic, Layout(axes)};
     const Extent extent = run_threads(job, machine);
     if (second.empty()) return extent;
 
     const double one = arithmetic.logarithmic ? 0 : 1;
     const Arithmetic plain{arithmetic.maximise, arithmetic.logarithmic, false, false, {one, one}};
-    return contract(out, partial.data(), &one, second, plain, machine);
+    return contract(out, partial->aligned(), &one, second, plain, machine);
 }
 
 }  // namespace bn

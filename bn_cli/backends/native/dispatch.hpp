@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cstring>
-#include <memory>
+#include <optional>
 
 #include "job.hpp"
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <limits>
+#include <mutex>
 
 #include "layout.hpp"
 
@@ -30,6 +31,26 @@ struct Job {
     Arithmetic arithmetic;
     Layout layout;
     std::atomic<Index> next_task{0};
+};
+
+// Borrowed for one step and then kept, because touching fresh pages takes longer than a small step does.
+class Scratch {
+   public:
+    explicit Scratch(Index size) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        if (!spare_.empty()) space_ = std::move(spare_.back()), spare_.pop_back();
+        if (static_cast<Index>(space_.size()) < size + kWidestVector) space_.resize(size + kWidestVector);
+    }
+    ~Scratch() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        spare_.push_back(std::move(space_));
+    }
+    double* aligned() { return space_.data() + -(reinterpret_cast<std::uintptr_t>(space_.data()) / 8) % kWidestVector; }
+
+   private:
+    std::vector<double> space_;
+    static inline std::mutex mutex_;
+    static inline std::vector<std::vector<double>> spare_;
 };
 
 // Asked after every so much work whether to go on.

@@ -14,8 +14,7 @@ class Worker {
         const Index rows = layout_.rows.per_chunk, columns = layout_.columns.per_chunk, depth = layout_.depth.per_chunk;
         const Index a_size = rows * depth * stride_, sums_size = rows * columns * stride_;
         const Index b_size = depth * columns * (layout_.b_has_lanes ? stride_ : 1);
-        scratch_.reset(new double[a_size + sums_size + b_size + 2 * kWidestVector]);
-        packed_a_ = scratch_.get() + -(reinterpret_cast<std::uintptr_t>(scratch_.get()) / 8) % kWidestVector;
+        packed_a_ = scratch_.emplace(a_size + sums_size + b_size + kWidestVector).aligned();
         sums_ = packed_a_ + a_size;
         packed_b_ = sums_ + sums_size;
         for (Index m = 0; m < rows; ++m) packed_rows_[m] = m * depth * stride_;
@@ -217,7 +216,7 @@ class Worker {
     const Index stride_;  // between the lane runs of packed_a_
     Offsets lanes_, rows_, columns_, depth_, batch_;
     Index width_ = 0, a_run_ = 1, b_run_ = 1, out_run_ = 1;
-    std::unique_ptr<double[]> scratch_;
+    std::optional<Scratch> scratch_;
     double *packed_a_, *packed_b_, *sums_;
     Index packed_rows_[kMostPerChunk], packed_depth_[kMostPerChunk];
     const double *a_ = nullptr, *packed_from_ = nullptr;  // a_ is the input itself, or packed_a_

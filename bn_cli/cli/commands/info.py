@@ -41,7 +41,7 @@ def command(**arguments: Any) -> None:
         }
         if request.format == "json":
             variables = {variable.name: variable.states for variable in network.variables}
-            write_object(out, {"bayesian": network.bayesian, **size, **vars(cost), "variables": variables})
+            write_object(out, {"bayesian": network.bayesian, **size, **cost._asdict(), "variables": variables})
         elif request.format == "csv":
             write_rows(
                 out, [("variable", "state"), *[(v.name, state) for v in network.variables for state in v.states]]

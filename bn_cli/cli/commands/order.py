@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from typing import IO, Any
 
 import click
@@ -48,7 +47,7 @@ def command(**arguments: Any) -> None:
             found = api.order(
                 request.model, request.query, request.evidence, search_seconds=arguments["search"], options=options
             )
-        fields = {"version": VERSION, **asdict(found)}
+        fields = {"version": VERSION, **found._asdict()}
         if arguments["save"]:
             write_object(saved, fields)
         if request.format == "json":

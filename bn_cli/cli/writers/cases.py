@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import orjson
 
@@ -14,12 +14,7 @@ from bn_cli.model import Network
 from bn_cli.prepared import Fields, result_of
 from bn_cli.results import Hypothesis
 
-
-class Case(NamedTuple):
-    row: int
-    status: str
-    kept: Sequence[str]
-    fields: Fields
+Case: TypeAlias = tuple[int, str, Sequence[str], Fields]  # its number, its status, its kept cells and its answer
 
 
 class Layout(NamedTuple):
@@ -56,8 +51,8 @@ class _JsonLines(Writer):
                     stats = fields["stats"]
                     encoded = orjson.Fragment(orjson.dumps(fields_of(stats)))
                 record["stats"] = encoded
-            lines.append(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
-        self._out.write(b"".join(lines).decode())
+            lines.append(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE).decode())
+        self._out.write("".join(lines))
 
 
 def _hypotheses(fields: Fields) -> Sequence[Hypothesis]:
@@ -104,8 +99,8 @@ class _Uai(Writer):
         task, network = self._layout[:2]
         if self._first:
             self._out.write(f"{uai.TASK_NAMES[task]}\n")
-        for case in cases:
-            self._out.write(uai.solution(task, result_of(task, case.fields), network, {}) if case.fields else "0\n")
+        for *_, fields in cases:
+            self._out.write(uai.solution(task, result_of(task, fields), network, {}) if fields else "0\n")
 
 
 class _Table(Writer):
@@ -118,9 +113,9 @@ class _Table(Writer):
         }
         header = ["Case", *self._layout.kept, *titles.get(self._layout.task, ["Weight", "Variable", "State"])]
         rows, bars = [], []
-        for case in cases:
-            label = [str(case.row) + ("" if case.fields.get("exact", True) else " (not exact)"), *case.kept]
-            for cells, bar in self._lines(case.fields):
+        for row, _, kept, fields in cases:
+            label = [str(row) + ("" if fields.get("exact", True) else " (not exact)"), *kept]
+            for cells, bar in self._lines(fields):
                 texts = [*label, *cells]
                 rows.append([Cell(text) for text in texts + [""] * (len(header) - len(texts))])
                 bars.append(bar)
