@@ -60,7 +60,7 @@ def pr(
         question = _question(model, (), evidence, likelihoods, options)
         return question.pr(lambda g: pr(g.network, g.evidence, likelihoods=g.likelihoods, options=g.options))
     network, observed = _network(model, evidence, likelihoods)
-    return sums.pr(network, observed, options or Options())
+    return sums.pr(network, observed, _running(options))
 
 
 def bel(
@@ -80,7 +80,7 @@ def bel(
         )
     network, observed = _network(model, evidence, likelihoods)
     asked = network.indices(query) or network.unobserved(observed)
-    return (sums.joint if joint else sums.bel)(network, observed, asked, options or Options())
+    return (sums.joint if joint else sums.bel)(network, observed, asked, _running(options))
 
 
 def mpe(
@@ -96,7 +96,7 @@ def mpe(
         question = _question(model, (), evidence, likelihoods, options)
         return question.mpe(lambda g: mpe(g.network, g.evidence, top=top, likelihoods=g.likelihoods, options=g.options))
     network, observed = _network(model, evidence, likelihoods)
-    return explanations.mpe(network, observed, options or Options(), _checked_top(top))
+    return explanations.mpe(network, observed, _running(options), _checked_top(top))
 
 
 def map(
@@ -115,7 +115,7 @@ def map(
         )
     network, observed = _network(model, evidence, likelihoods)
     asked = network.indices(query)
-    return explanations.marginal_map(network, observed, asked, options or Options(), _checked_top(top))
+    return explanations.marginal_map(network, observed, asked, _running(options), _checked_top(top))
 
 
 def ask(
@@ -157,11 +157,12 @@ def prepare(
 
     if task not in ("bel", "mpe", "map", "pr") or (query and task in ("mpe", "pr")):
         raise InputError("the task is bel or map, with a query; or mpe or pr, without one")
-    options, shared, soft = options or Options(), _pairs(evidence), _pairs(likelihoods)
+    options, shared, soft = _running(options), _pairs(evidence), _pairs(likelihoods)
     if isinstance(model, Network):
         network, observed = _network(model, shared, soft)
     else:
-        network, observed = ground(model, options=options).network, {}
+        whole = ground(model, query, shared, options=options)  # for its names; each case is asked of the model
+        network, observed, query = whole.network, whole.network.evidence(whole.evidence), whole.query
     plain = not (
         joint or top or options.condition or options.trace or options.approximate or options.max_width is not None
     )
@@ -206,7 +207,7 @@ def order(
         whole = ground(model, query, evidence, options=options)
         model, query, evidence = whole.network, whole.query, whole.evidence
     network, observed = _network(model, evidence, ())
-    return order(network, observed, network.indices(query), options or Options(), search_seconds)
+    return order(network, observed, network.indices(query), _running(options), search_seconds)
 
 
 def sweep(
@@ -225,7 +226,7 @@ def sweep(
     """
     from bn_cli.relational.sweep import sweep
 
-    return sweep(relational(model), query, sizes or {}, params or {}, semantics, _pairs(evidence), options or Options())
+    return sweep(relational(model), query, sizes or {}, params or {}, semantics, _pairs(evidence), _running(options))
 
 
 def ground(
@@ -255,7 +256,11 @@ def _question(
 ) -> "Question":
     from bn_cli.relational.questions import Question
 
-    return Question(model, query, _pairs(evidence), _pairs(likelihoods), options or Options())
+    return Question(model, query, _pairs(evidence), _pairs(likelihoods), _running(options))
+
+
+def _running(options: Options | None) -> Options:
+    return (options or Options()).running()
 
 
 def _pairs(given: Mapping[str, _Value] | Iterable[tuple[str, _Value]]) -> list[tuple[str, _Value]]:

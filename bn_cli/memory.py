@@ -4,18 +4,24 @@ from contextlib import suppress
 from pathlib import Path
 
 _DEFAULT_SHARE = 0.8
-_RESERVE = 24 * 2**20  # the kernels' scratch space, BLAS, and the modules that print the answer
+_RESERVE = 12 * 2**20  # for the modules that print the answer, and the allocator's slack
+_PER_THREAD = 12 * 2**20  # the kernel's scratch space, and that of BLAS
+_LIMIT_PER_THREAD = 96 * 2**20
 ALWAYS_AVAILABLE = 16 * 2**20  # below this, asking the system costs more than the query
 
 
-def room(limit: int | None) -> int:
+def affordable_threads(limit: int | None, threads: int) -> int:
+    return threads if limit is None else min(threads, max(limit // _LIMIT_PER_THREAD, 1))
+
+
+def room(limit: int | None, threads: int) -> int:
     """The bytes left for tables, when the whole process may hold `limit`."""
     import psutil
 
     usage = psutil.Process().memory_info()
     available = min([psutil.virtual_memory().available, *_control_group_room(), *_address_space_room(usage.vms)])
     wanted = int(_DEFAULT_SHARE * available) if limit is None else min(limit - usage.rss, available)
-    return int(wanted) - _RESERVE
+    return int(wanted) - _RESERVE - _PER_THREAD * affordable_threads(limit, threads)
 
 
 def _address_space_room(mapped: int) -> list[int]:

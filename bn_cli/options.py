@@ -38,18 +38,24 @@ class Options:
     progress: Callable[[str, float | None], None] | None = None  # an activity, and the share of it that is done
     improved: "Callable[[Result], None] | None" = None  # gets each approximation on the way to the answer
     interruption: Callable[[], None] | None = None  # called as often as the clock is read, and may raise
-    started: float = field(default_factory=time.monotonic)
+    started: float | None = None  # when the time limit began to run; by default, when a query gets these options
+
+    def running(self) -> "Options":
+        return self.within(self.time_limit) if self.started is None else self
+
+    def seconds_spent(self) -> float:
+        return 0.0 if self.started is None else time.monotonic() - self.started
 
     def seconds_left(self) -> float:
-        return self.started + self.time_limit - time.monotonic()
+        return self.time_limit - self.seconds_spent()
 
     def within(self, seconds: float) -> "Options":
         """With a time limit that ends so many seconds from now."""
         return replace(self, started=time.monotonic(), time_limit=seconds)
 
     def portable(self) -> "Options":
-        """Without what belongs to this process."""
-        return replace(self, cluster=None, trace=None, progress=None, improved=None, interruption=None)
+        """Without what belongs to this process, its clock included."""
+        return replace(self, started=None, cluster=None, trace=None, progress=None, improved=None, interruption=None)
 
     def report(self, activity: str, done: float | None = None) -> None:
         """Long work calls this often: it shows progress, and stops the work at the time limit."""

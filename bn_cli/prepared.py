@@ -78,7 +78,7 @@ class Prepared:
             observed = [self.network.evidence(case.items()) for case in chunk]
             if strays := set().union(*observed).difference(self.columns):
                 raise InputError(f"{self.network.variables[min(strays)].name} is not among those in `observing`")
-            for fields in self.answer(stacked(observed, self.columns), self._options.within(self._options.time_limit)):
+            for fields in self.answer(stacked(observed, self.columns), self._options.running()):
                 yield result_of(self.task, fields) if fields else None
 
     def answer(self, cases: States, options: Options) -> list[Fields]:

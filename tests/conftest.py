@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from click.testing import CliRunner
 
@@ -5,6 +7,26 @@ from bn_cli.backends import backend as backends
 from bn_cli.cli.main import bn as bn_command
 from bn_cli.inference import decode
 from bn_cli.planning import conditioning, storage, subtrees
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("COLUMNS", "80")
+        yield
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Makes files in the working directory, which is a new one."""
+    monkeypatch.chdir(tmp_path)
+
+    def write_file(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return name
+
+    return write_file
 
 
 @pytest.fixture(params=backends.INSTALLED)
@@ -32,3 +54,9 @@ def bn():
         return result
 
     return run
+
+
+@pytest.fixture
+def answer(bn):
+    """The JSON that a command prints."""
+    return lambda *arguments, **keywords: json.loads(bn(*arguments, "--format", "json", **keywords).stdout)

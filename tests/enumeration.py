@@ -1,10 +1,22 @@
 """Random small networks, and their answers from the full joint table, which shares no code with elimination."""
 
 import math
+import sys
+from pathlib import Path
 
 import numpy as np
 
+from bn_cli.formats.writing import write_uai
 from bn_cli.model import Factor, Network, Variable
+
+NETWORKS = Path(__file__).parent.parent / "networks"
+BN = [sys.executable, "-m", "bn_cli"]
+
+
+def saved(network, path):
+    with open(path, "w") as file:
+        write_uai(file, network, {})
+    return str(path)
 
 
 def network_of(sizes, factors, bayesian=False):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bn_cli import memory
 from bn_cli.backends.kernel import Arithmetic, Kernel, Machine
 from bn_cli.backends.table import LINEAR_RANGE, Table
 from bn_cli.errors import InputError
@@ -43,7 +44,8 @@ def backend_name(options: Options) -> str:
 class Backend:
     def __init__(self, options: Options, poll: Callable[[], None] | None = None) -> None:
         name = backend_name(options)
-        self.machine = Machine(options.threads, poll or (lambda: options.report("Eliminating")))
+        threads = memory.affordable_threads(options.memory, options.threads)
+        self.machine = Machine(threads, poll or (lambda: options.report("Eliminating")))
         self._blas_from = _BLAS_FROM[name]
         self._kernel: Kernel = _native
         if name == "numpy":

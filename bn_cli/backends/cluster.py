@@ -145,8 +145,8 @@ class _Opaque:
 
 def _room(limit: int | None, dask_worker: Any) -> int:
     """Dask pauses a worker at 80% of its own limit."""
-    own = dask_worker.memory_manager.memory_limit
-    return min([memory.room(limit), *([memory.room(int(0.75 * own))] if own else [])])
+    own, threads = dask_worker.memory_manager.memory_limit, dask_worker.state.nthreads
+    return min([memory.room(limit, threads), *([memory.room(int(0.75 * own), threads)] if own else [])])
 
 
 def _on_worker(
@@ -154,4 +154,4 @@ def _on_worker(
 ) -> Outcome:
     with _one_at_a_time:
         threads = distributed.get_worker().state.nthreads
-        return function(shared.value, item.value, replace(options, threads=threads, started=time.monotonic()))
+        return function(shared.value, item.value, replace(options, threads=threads).running())

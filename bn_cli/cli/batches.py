@@ -11,9 +11,9 @@ from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
 from bn_cli.cli.request import Request
 from bn_cli.cli.writers.cases import WRITERS, Layout
-from bn_cli.errors import ImpossibleEvidence
+from bn_cli.errors import ImpossibleEvidence, InputError
 from bn_cli.formats.cases import CaseFile, Chunk
-from bn_cli.model import Network, stacked
+from bn_cli.model import Evidence, Network, stacked
 from bn_cli.options import Options
 from bn_cli.prepared import CHUNK, Fields, Prepared
 from bn_cli.results import TaskName
@@ -42,18 +42,24 @@ def answer_cases(task: TaskName, request: Request) -> None:
 def _prepare(task: TaskName, request: Request, options: Options) -> tuple[Prepared, Layout, Iterable[Chunk]]:
     model, location = request.model, request.arguments.get("cases")
     shared = request.evidence if location else []
-    network = model if isinstance(model, Network) else api.ground(model, options=options).network
     query = list(request.query)
-    if not query and task in ("bel", "mpe") and request.format in ("csv", "uai"):
-        # Fixed columns hold the observed variables too.
-        query = [network.variables[variable].name for variable in network.unobserved({})]
-    names = [network.variables[variable].name for variable in network.indices(query)]
-    outputs = sum([network.sizes[variable] for variable in network.indices(query) or range(len(network.sizes))])
+    observed: Evidence
+    if isinstance(model, Network):
+        network, observed = model, {}
+        if not query and task in ("bel", "mpe") and request.format in ("csv", "uai"):
+            query = [variable.name for variable in network.variables]  # fixed columns hold the observed ones too
+    else:
+        whole = api.ground(model, query, shared, options=options)
+        network, observed, query = whole.network, whole.network.evidence(whole.evidence), whole.query
+        if request.arguments.get("joint") and not query:
+            raise InputError("--joint on cases of a relational model needs -q")
+    shown = network.indices(query) or (network.unobserved(observed) if task in ("bel", "mpe") else ())
+    outputs = sum([network.sizes[variable] for variable in shown]) * (request.arguments.get("top") or 1)
 
     if location:
         cases = CaseFile(location, network, request.arguments["keep"])
         columns, kept_names = cases.columns, cases.kept_names
-        rows = min(CHUNK, 2 ** max((_MOST_CELLS // (len(columns) + outputs)).bit_length(), 4))  # so passes are full
+        rows = min(CHUNK, 2 ** max((_MOST_CELLS // (len(columns) + outputs + 1)).bit_length(), 4))  # so passes are full
         # A pipe may be slow, so its first row is answered before a second arrives.
         chunks: Iterable[Chunk] = cases.chunks(rows if os.path.isfile(location) else 1, rows)
         kept_variables = [name for name in kept_names if network.variable_names.find(name) is not None]
@@ -74,7 +80,11 @@ def _prepare(task: TaskName, request: Request, options: Options) -> tuple[Prepar
         likelihoods=request.likelihoods,
         options=options,
     )
-    return prepared, Layout(task, network, names, kept_names, request.arguments), chunks
+    return (
+        prepared,
+        Layout(task, network, [network.variables[variable] for variable in shown], kept_names, request.arguments),
+        chunks,
+    )
 
 
 def _answered(prepared: Prepared, chunks: Iterable[Chunk], options: Options) -> Iterator[tuple[Chunk, list[Fields]]]:

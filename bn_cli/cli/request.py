@@ -59,7 +59,7 @@ class Request:
             from bn_cli.cli.writers.trace import show_trace
 
             given["trace"] = show_trace
-        return Options(**{name: value for name, value in given.items() if value is not None})
+        return Options(**{name: value for name, value in given.items() if value is not None}).running()
 
     @property
     def _database(self) -> str | None:

@@ -38,8 +38,8 @@ class _Spellings(dict[str, int]):
         names = self._variable.state_names
         if not text:
             return UNOBSERVED
-        # Spreadsheets and data frames put an apostrophe before text, and write the state 1 as 1.0.
-        for spelling in (text, text.removeprefix("'")):
+        # Other programs put an apostrophe before text, quote after padding, and write the state 1 as 1.0.
+        for spelling in (text, text.removeprefix("'"), text.strip('"')):
             if (state := names.find(spelling)) is not None:
                 return state
         equal = [at for at, state in enumerate(self._variable.states) if _number(state) == _number(text)]

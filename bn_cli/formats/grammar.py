@@ -24,7 +24,7 @@ def _parser(grammar: str, start: str) -> Lark:
 
 
 def _cache_file(name: str) -> str | bool:
-    """Compiling a grammar is a tenth of a small query. Lark checks the file against the grammar, and does without it."""
+    """Compiling a grammar is a tenth of a small query. Lark rebuilds a file that is stale or damaged."""
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "bn")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

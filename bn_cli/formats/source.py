@@ -7,7 +7,8 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import IO, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import IO, TypeAlias
 
 from bn_cli.errors import InputError
 
@@ -18,7 +19,8 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK = 2**22
 
 
-class Source(NamedTuple):
+@dataclass(frozen=True)
+class Source:
     name: str
     text: str
 
@@ -63,7 +65,7 @@ def open_text(location: Location, errors: str = "strict") -> Iterator[IO[str]]:
     name = name_of(location)
     try:
         with nullcontext(sys.stdin.buffer) if location == "-" else open(location, "rb") as file:
-            raw = io.BufferedReader(file)  # type: ignore[type-var]
+            raw = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)  # type: ignore[type-var]
             compressed = raw.peek(2)[:2] == _GZIP_MAGIC
             yield io.TextIOWrapper(
                 gzip.GzipFile(fileobj=raw) if compressed else raw, encoding="utf-8-sig", errors=errors

@@ -12,6 +12,7 @@ import numpy as np
 from bn_cli.backends.runner import Run, new_arena
 from bn_cli.backends.table import Table
 from bn_cli.inference.problem import given_order
+from bn_cli.memory import affordable_threads
 from bn_cli.model import UNOBSERVED, Array, Evidence, Network, Scope, States
 from bn_cli.options import Options
 from bn_cli.planning.plan import Plan
@@ -71,7 +72,7 @@ class Batch:
         # A wide network is better off a row at a time, because each row's evidence cuts its width.
         self.is_worthwhile = self._is_worthwhile(self._tree) and planner.fits(self._plan(self._rows))
         peak = self._plan(self._rows).storage.peak_bytes if self.is_worthwhile else 0
-        self._most_at_once = planner.how_many_fit(peak, options.threads)
+        self._most_at_once = planner.how_many_fit(peak, affordable_threads(options.memory, options.threads))
 
     @staticmethod
     def _is_worthwhile(tree: Tree, slack: float = 1) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bn_cli.backends.runner import Run
+from bn_cli.backends.table import Table
 from bn_cli.inference.part import Candidate
 from bn_cli.model import Array, Scope
 from bn_cli.planning.plan import Plan
@@ -67,10 +68,10 @@ def best_assignments(run: Run, most: int) -> Iterator[Candidate]:
         picks = [*earlier[:position], options[rank][1]] if options else []
         if rank + 1 < len(options):
             heapq.heappush(detours, _Detour(options[rank + 1][0], next(tie_breaks), picks, position, rank + 1, options))
-        assignment = dict(run.assignment)
+        assignment, tables = dict(run.assignment), _Tables(run)
         for at, choice in enumerate(steps):
             if at > position:
-                scores = _scores(run, choice, assignment)
+                scores = tables.scores(choice, assignment)
                 picks.append(int(scores.argmax()))
                 if still_wanted and len(others := _ranked(scores, loss, still_wanted + 1)) > 1:
                     heapq.heappush(detours, _Detour(others[1][0], next(tie_breaks), picks, at, 1, others))
@@ -81,9 +82,31 @@ def best_assignments(run: Run, most: int) -> Iterator[Candidate]:
         yield Candidate(best - loss * math.log10(2), assignment)
 
 
-def _scores(run: Run, choice: Choice, assignment: Mapping[int, int]) -> Array:
-    left, right = run.tables[choice.step.left].given(assignment), run.tables[choice.step.right].given(assignment)
-    return run.backend.contract(left, right, choice.variables, True, np.empty(choice.shape)).log2_values().ravel()
+class _Tables:
+    """Those of a run. One that it did not keep is made again, under the choices so far, which make it smaller."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._program = run, run.plan.program
+        self._segment: dict[int, Table] = {}
+
+    def scores(self, choice: Choice, assignment: Mapping[int, int]) -> Array:
+        inputs = choice.step.left, choice.step.right
+        if missing := [slot for slot in inputs if slot in self._program.remade and slot not in self._segment]:
+            self._remake(missing, assignment)
+        return self._contract(choice.step, choice.variables, assignment).log2_values().ravel()
+
+    def _remake(self, slots: list[int], assignment: Mapping[int, int]) -> None:
+        remade, tops = self._program.remade, self._program.tops
+        self._segment = {slot: table for slot, table in self._segment.items() if tops[slot] == tops[slots[0]]}
+        for slot in slots:
+            slots += [below for below in (remade[slot].left, remade[slot].right) if below in remade]
+        for slot in reversed(slots):
+            scope = tuple([variable for variable in remade[slot].scope if variable not in assignment])
+            self._segment[slot] = self._contract(remade[slot], scope, assignment)
+
+    def _contract(self, step: Step, scope: Scope, assignment: Mapping[int, int]) -> Table:
+        left, right = (self._segment.get(slot) or self._run.tables[slot] for slot in (step.left, step.right))
+        return self._run.backend.contract(left.given(assignment), right.given(assignment), scope, maximise=True)
 
 
 def _ranked(scores: Array, loss: float, most: int) -> list[tuple[float, int]]:

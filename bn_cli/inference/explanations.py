@@ -1,7 +1,6 @@
 """The queries that maximise: mpe over every unobserved variable, and map over some."""
 
 import heapq
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -77,7 +76,7 @@ def _hypothesis(problem: Problem, query: Sequence[int], chain: _Chain) -> Hypoth
 
 def _log10_pr(network: Network, evidence: Evidence, options: Options) -> float | None:
     """What turns a weight into a posterior, if it takes no longer than the query itself did."""
-    allowed = max(time.monotonic() - options.started, _SECONDS_FOR_THE_POSTERIOR)
+    allowed = max(options.seconds_spent(), _SECONDS_FOR_THE_POSTERIOR)
     brief = options.within(min(allowed, options.seconds_left() / 2))
     try:
         return pr(network, evidence, replace(brief, order=None, trace=None, cluster=None, approximate=False)).log10_pr

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,10 +28,9 @@ def excess_width(tree: Tree, max_width: int) -> Burden:
 
 
 def memory_burden(tree: Tree) -> Burden:
-    """All tables count where all are kept; otherwise mostly the largest."""
+    """Mostly the largest tables: a run holds a few at a time, or with checkpoints about the root of this sum."""
     first = len(tree.task.scopes)
-    power = 1 if tree.task.keeps_tables else 2
-    return [(node.scope, size**power) for node, size in zip(tree.nodes[first:], tree.sizes[first:], strict=True)]
+    return [(node.scope, size**2) for node, size in zip(tree.nodes[first:], tree.sizes[first:], strict=True)]
 
 
 def condition_further(tree: Tree, burden: Callable[[Tree], Burden], rebuild: Callable[[int], Tree]) -> Tree | None:
@@ -84,14 +84,14 @@ def _seconds_if_conditioned(tree: Tree, candidates: Sequence[int]) -> list[float
     return list((once * np.where(depends, tree.slices[-1] * sizes, repeats[:, None])).sum(axis=0))
 
 
-def with_batches(tree: Tree, fits: Callable[[Plan], bool], least_slices: int) -> Plan:
+def with_batches(plan: Plan, fits: Callable[[Plan], bool], least_slices: int) -> Plan:
     """Run tiny slices side by side: as many of the innermost loops become axes as keeps the tables small."""
-    task, batched = tree.task, 0
+    tree, task, batched = plan.tree, plan.task, 0
     scopes = [node.scope for node in tree.nodes[len(task.scopes) :]]
     while batched < len(task.loops) and tree.slices[-batched - 2] >= least_slices:
         sizes = {**task.sizes, **dict.fromkeys(task.loops[: len(task.loops) - batched - 1], 1)}
         if max([entries(scope, sizes) for scope in scopes]) > _BATCH_ENTRIES:
             break
         batched += 1
-    plans = (Plan(tree, count) for count in range(batched, 0, -1))
-    return next(filter(fits, plans), Plan(tree))
+    plans = (replace(plan, batched=count) for count in range(batched, 0, -1))
+    return next(filter(fits, plans), plan)

@@ -17,6 +17,7 @@ from bn_cli.planning.tree import Tree, entries
 class Plan:
     tree: Tree
     batched: int = 0  # how many of the innermost conditioned variables have their slices run side by side
+    checkpointed: bool = False  # whether the pass back makes most tables again, in place of keeping them
 
     @property
     def task(self) -> Task:
@@ -24,7 +25,7 @@ class Plan:
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.tree, self.task.loops[: len(self.task.loops) - self.batched])
+        return Program(self.tree, self.task.loops[: len(self.task.loops) - self.batched], self.checkpointed)
 
     @cached_property
     def storage(self) -> Storage:
@@ -66,4 +67,4 @@ class Plan:
 
     @property
     def seconds(self) -> float:
-        return self.tree.seconds + self.overhead_seconds
+        return self.tree.seconds * (4 / 3 if self.checkpointed else 1) + self.overhead_seconds

@@ -46,7 +46,7 @@ class Planner:
             raise OutOfReach(f"the program and this model need {needed} before any elimination; raise --memory")
 
     def room(self) -> int:
-        return memory.room(self._options.memory) - self.lent_bytes
+        return memory.room(self._options.memory, self._options.threads) - self.lent_bytes
 
     def fits(self, plan: Plan) -> bool:
         if plan.storage.peak_bytes <= self._surely_free:
@@ -75,16 +75,20 @@ class Planner:
             self._check_time(tree, tree.seconds if time.monotonic() < until else math.inf, unconditioned)
             if options.max_width is not None and excess_width(tree, options.max_width):
                 tree = self._conditioned(tree, partial(excess_width, max_width=options.max_width))
-            elif not self.fits(plan := Plan(tree)):
+            elif (plan := self._fitting(tree)) is None:
                 tree = self._conditioned(tree, memory_burden)
             else:
                 break
         if tree.task.conditioned:
-            plan = with_batches(tree, self.fits, least_slices=16 if self._cluster else 1)
+            plan = with_batches(plan, self.fits, least_slices=16 if self._cluster else 1)
         self._check_time(tree, plan.seconds, unconditioned)
         self._planned_seconds += plan.seconds
         self.planned_bytes = max(self.planned_bytes, plan.storage.peak_bytes)
         return plan
+
+    def _fitting(self, tree: Tree) -> Plan | None:
+        ways = (False, True) if tree.task.keeps_tables else (False,)
+        return next(filter(self.fits, (Plan(tree, checkpointed=checkpointed) for checkpointed in ways)), None)
 
     def _conditioned(self, tree: Tree, burden: Callable[[Tree], Burden]) -> Tree:
         options = self._options
@@ -111,8 +115,7 @@ class Planner:
         ):
             return
         advice = ["a longer --time-limit"]
-        if not options.approximate:
-            advice.insert(0, "--approximate for bounds and the best answer found")
+        bounds = "" if options.approximate else " bel, mpe, map and pr give bounds or estimates with --approximate."
         if self._position is not None or options.heuristic:
             advice.append("the automatic order")
         if tree is not unconditioned:
@@ -124,5 +127,5 @@ class Planner:
             f"and the time limit is {units.duration(options.time_limit)}.\n"
             f"The width is {unconditioned.task.width(unconditioned.order)} {order_of}, "
             f"and the largest table takes {units.size(8 * max(unconditioned.sizes))}{slices}.\n"
-            f"Try {', or '.join(advice)}."
+            f"Try {', or '.join(advice)}.{bounds}"
         )

@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from random import Random
 from threading import Event, Thread
 
+from bn_cli.errors import InputError
 from bn_cli.options import Options
 from bn_cli.ordering.greedy import HEURISTICS, Heuristic, min_fill, weighted_min_fill
 from bn_cli.planning.subtrees import improved
@@ -35,7 +36,7 @@ class Search:
         self._polished = False
         self._plain_seconds = math.inf  # the best before re-solving
         if order is None:
-            order = _greedy_order(task, HEURISTICS[options.heuristic or "weighted-min-fill"], options)
+            order = _greedy_order(task, _named(options.heuristic or "weighted-min-fill"), options)
         self.best = self._improved(self._plain(order))
 
     def finish(self, seconds: float | None = None) -> Tree:
@@ -65,6 +66,12 @@ class Search:
     def _improved(self, tree: Tree) -> Tree:
         options = self._options
         return tree if options.trace else improved(tree, lambda: options.report("Ordering"), options.max_width)
+
+
+def _named(heuristic: str) -> Heuristic:
+    if heuristic not in HEURISTICS:
+        raise InputError(f"unknown heuristic {heuristic!r}; the heuristics are {', '.join(HEURISTICS)}")
+    return HEURISTICS[heuristic]
 
 
 def _greedy_order(task: Task, heuristic: Heuristic, options: Options, noise: Random | None = None) -> list[int]:

@@ -1,9 +1,10 @@
 """From a tree to the steps that a back end runs, the pass back for marginals included."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from bn_cli.model import Scope
+from bn_cli.planning.checkpoints import segment_tops
 from bn_cli.planning.tree import Tree, entries
 
 ONE = -1  # the slot of the constant table 1. The task's own tables have the slots 0, 1, ...
@@ -31,14 +32,13 @@ class Stage(NamedTuple):
 class Program:
     """The stages of a tree. Conditioned variables outside `loops` run side by side, as axes."""
 
-    def __init__(self, tree: Tree, loops: Scope) -> None:
+    def __init__(self, tree: Tree, loops: Scope, checkpointed: bool = False) -> None:
         task = tree.task
         self.loops = loops
         self.compared_loops = len(task.maximised.intersection(loops))  # the outer ones; the rest are summed
         self.stages = [Stage([], []) for _ in range(len(loops) + 1)]
         self.beliefs: dict[int, int] = {}  # the slot of each asked variable's weights
         self.indicators: dict[int, int] = {}  # for a looped variable, the slot of a table that marks its state
-        self.choices: list[Step] = []  # the maximising steps, root first
         self.sum_of_slices: int | None = None  # the slot in which the summed loops meet
         self.levels: dict[int, int] = {ONE: 0}  # the stage in which each slot is new
         self.scopes: dict[int, Collection[int]] = {ONE: ()}
@@ -52,9 +52,19 @@ class Program:
         axes = sorted(last_seen.keys() - set(task.kept), key=lambda variable: (last_seen[variable], variable))
         self._rank = {variable: rank for rank, variable in enumerate((*axes, *task.kept))}
         self.root = len(tree.nodes) - 1
-        self._forward()
+        made = self._forward()
+
+        # The pass back takes the nodes parents first, a whole segment at a time.
+        self.tops = segment_tops(tree, self.levels) if checkpointed else {}  # of the nodes that are not kept
+        self.remade = {index: step for index, step in made.items() if index in self.tops}  # children first
+        back = self._walk[::-1]
+        if self.tops:
+            position = {index: at for at, index in enumerate(back)}
+            segment = {index: position[self.tops.get(index, index)] for index in back}
+            back.sort(key=segment.__getitem__)
+        self.choices = [made[index] for index in back if tree.nodes[index].maximise]
         if task.asked:
-            self._backward()
+            self._backward(back)
 
     def eliminated(self, step: Step) -> list[int]:
         return sorted({*self.scopes[step.left], *self.scopes[step.right]}.difference(step.scope))
@@ -95,7 +105,8 @@ class Program:
         self.scopes[output], self.levels[output] = scope, level
         steps.append(Step(output, *inputs, scope, shape, maximise, adds_to))
 
-    def _forward(self) -> None:
+    def _forward(self) -> dict[int, Step]:
+        made = {}
         tree, depth, levels = self._tree, self._depth, self.levels
         summed = set(tree.task.conditioned) - tree.task.maximised
         awaiting: set[int] = set()  # nodes that need the sum over all slices
@@ -117,11 +128,10 @@ class Program:
                 self.sum_of_slices = index
             if late or collects:
                 awaiting.add(index)
-            if node.maximise:
-                self.choices.append(steps[-1])
-        self.choices.reverse()
+            made[index] = steps[-1]
+        return made
 
-    def _backward(self) -> None:
+    def _backward(self, back: Sequence[int]) -> None:
         """A table's adjoint is the product of all else. Times the table, it gives beliefs with no division."""
         nodes, task, scopes, levels = self._tree.nodes, self._tree.task, self.scopes, self.levels
         kept = set(task.kept)
@@ -133,21 +143,30 @@ class Program:
             if not wanted.isdisjoint(nodes[index].children):
                 wanted.add(index)
 
+        segments: dict[int, list[Step]] = {}
+        for index, step in self.remade.items():
+            segments.setdefault(self.tops[index], []).append(step)
+        again: dict[int, int] = {}  # the slot in which a node is made again
+
         adjoints = {self.root: ONE}
-        for index in reversed(self._walk):
+        for index in back:
             if index not in wanted:
                 continue
             adjoint, level, children = adjoints.pop(index), levels[index], nodes[index].children
             steps = self.stages[level].after
+            for step in segments.get(index, ()):
+                again[step.output] = slot = self._new_slot()
+                inputs = again.get(step.left, step.left), again.get(step.right, step.right)
+                self._emit(steps, level, slot, inputs, step.scope)
             for variable in asked_at.get(index, ()):
-                self._believe(variable, level, index, adjoint)
+                self._believe(variable, level, again.get(index, index), adjoint)
             for child, sibling in zip(children, reversed(children), strict=True):
                 if child == sibling:
                     adjoints[child] = adjoint
                 elif child in wanted:
                     adjoints[child] = slot = self._new_slot()
                     scope = {*scopes[adjoint], *scopes[sibling]} & kept.union(scopes[child])
-                    self._emit(steps, level, slot, (adjoint, sibling), scope, home=levels[child])
+                    self._emit(steps, level, slot, (adjoint, again.get(sibling, sibling)), scope, home=levels[child])
         for variable in task.asked:
             if variable in self._depth:
                 self.indicators[variable] = slot = self._new_slot()

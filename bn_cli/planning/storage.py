@@ -1,6 +1,6 @@
 """Where each table of a program lies, and for how long."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from math import prod
 
 from bn_cli.planning.steps import Program, Step
@@ -31,7 +31,10 @@ class Storage:
                 self._release(self.offsets[slot], self.offsets[slot] + length)
             else:
                 self.offsets[slot] = self._claim(length)
-        self.peak_bytes = 8 * (self.arena_entries + most_small)
+        segments: Counter[int] = Counter()  # which choosing an assignment makes again, outside the arena
+        for index, top in program.tops.items() if program.choices else ():
+            segments[top] += sizes[index]
+        self.peak_bytes = 8 * (self.arena_entries + most_small + max(segments.values(), default=0))
 
     def _claim(self, length: int) -> int:
         fits = [(end - start, at) for at, (start, end) in enumerate(self._holes) if end - start >= length]
@@ -71,11 +74,12 @@ def _lifetimes(program: Program, frees: dict[int, list[int]]) -> tuple[dict[int,
         sizes[step.output], born[step.output] = prod(step.shape), time
         if step.adds_to is not None:
             sizes[step.adds_to], born[step.adds_to] = sizes[step.output], loop_starts[levels[step.adds_to] + 1]
-            dies[step.output] = time
+        dies[step.output] = time
         for slot in (step.left, step.right):
             if slot in born:  # a table that an inner loop reads must outlive that whole loop
                 dies[slot] = time if levels[slot] == level else max(time, loop_ends[levels[slot] + 1])
-    read_later = {program.root, *[slot for step in program.choices for slot in (step.left, step.right)]}
+    chosen_from = {slot for step in program.choices for slot in (step.left, step.right)} - program.remade.keys()
+    read_later = {program.root, *program.beliefs.values(), *chosen_from}
     dies = {slot: time for slot, time in dies.items() if slot not in read_later}
     for slot, time in dies.items():
         if levels[timeline[time].output] == levels[slot]:

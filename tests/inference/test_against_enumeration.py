@@ -9,6 +9,8 @@ from bn_cli.inference.explanations import marginal_map, mpe
 from bn_cli.inference.sums import bel, joint, pr
 from bn_cli.options import Options
 from bn_cli.ordering.greedy import HEURISTICS
+from bn_cli.planning.plan import Plan
+from bn_cli.planning.planner import Planner
 
 
 def check_explanation(result, truth, query, top):
@@ -74,6 +76,22 @@ def test_max_width(max_width, as_if_large):
         network = random_network(rng, 7) if attempt % 3 else grid(rng, 3)
         for result in check_all_queries(rng, network, Options(max_width=max_width)):
             assert result.stats.width <= max_width
+
+
+def test_tables_that_are_made_again(backend, as_if_large, monkeypatch):
+    plans = []
+
+    def checkpointed(_, tree):
+        plans.append(Plan(tree, checkpointed=True))
+        return plans[-1]
+
+    monkeypatch.setattr(Planner, "_fitting", checkpointed)
+    rng = np.random.default_rng(6)
+    for attempt in range(60):
+        network = random_network(rng) if attempt % 3 else grid(rng, 3)
+        names = random_subset(rng, [variable.name for variable in network.variables], 0.15)
+        check_all_queries(rng, network, Options(backend=backend, condition=tuple(names)))
+    assert sum(len(set(plan.program.tops.values())) > 1 for plan in plans) > 40
 
 
 def test_slices_side_by_side(backend):

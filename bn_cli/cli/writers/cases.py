@@ -10,7 +10,7 @@ from bn_cli import units
 from bn_cli.cli.writers import uai
 from bn_cli.cli.writers.csv import write_rows
 from bn_cli.cli.writers.json import fields_of
-from bn_cli.model import Network
+from bn_cli.model import Network, Variable
 from bn_cli.prepared import Fields, result_of
 from bn_cli.results import Hypothesis
 
@@ -20,7 +20,7 @@ Case: TypeAlias = tuple[int, str, Sequence[str], Fields]  # its number, its stat
 class Layout(NamedTuple):
     task: str
     network: Network
-    query: Sequence[str]
+    shown: Sequence[Variable]
     kept: Sequence[str]
     arguments: Mapping[str, Any]
 
@@ -73,23 +73,24 @@ class _Csv(Writer):
         write_rows(self._out, [row + [None] * (len(header) - len(row)) for row in rows])
 
     def _columns(self) -> list[str]:
-        task, network, query = self._layout[:3]
-        if task in ("mpe", "map"):
-            return ["log10_value", *query]
-        variables = [network.variables[index] for index in network.indices(query)]
-        states = [[f"{variable.name}={state}" for state in variable.states] for variable in variables]
+        shown = self._layout.shown
+        if self._layout.task in ("mpe", "map"):
+            return ["log10_value", *[variable.name for variable in shown]]
+        states = [[f"{variable.name}={state}" for state in variable.states] for variable in shown]
         if self._layout.arguments.get("joint"):
             return ["log10_pr", *map(",".join, product(*states))]
         return ["log10_pr", *[name for names in states for name in names]]
 
     def _cells(self, fields: Fields) -> Iterator[list[object]]:
+        shown = self._layout.shown
         if "assignment" in fields:
-            yield from ([best.log10_value, *best.assignment.values()] for best in _hypotheses(fields))
+            for best in _hypotheses(fields):
+                yield [best.log10_value, *[best.assignment.get(variable.name) for variable in shown]]
         elif "joint" in fields:
             yield [fields.get("log10_pr"), *[entry.probability for entry in fields["joint"]]]
         else:
-            marginals = fields.get("marginals", {}).values()
-            yield [fields.get("log10_pr"), *[chance for marginal in marginals for chance in marginal.values()]]
+            marginals = [(variable.states, fields["marginals"].get(variable.name, {})) for variable in shown]
+            yield [fields.get("log10_pr"), *[marginal.get(state) for states, marginal in marginals for state in states]]
 
 
 class _Uai(Writer):

@@ -18,9 +18,11 @@ _OBSERVED = "yellow"
 
 def write(out: IO[str], task: str, result: Result, request: "Request") -> None:
     page, model = Page(out), request.model
-    observed = dict(request.evidence)
     if isinstance(model, Network):
         observed = model.named(model.evidence(request.evidence))
+    else:
+        observed = {model.atom_name(atom): atom.predicate.states[state] for atom, state in model.observations.items()}
+        observed.update(request.evidence)
     normalised = (
         model.bayesian if isinstance(model, Network) else task in ("pr", "bel") or result.stats.semantics != "mln"
     )

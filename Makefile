@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard bn_cli/backends/native/*)
+
+.PHONY: demo test lint sanitize clean
+
+demo: $(VENV)/.installed
+	$(BIN)/bn bel example:seasons -e slippery=yes
+
+test: $(VENV)/.developing
+	$(BIN)/pytest
+
+lint: $(VENV)/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# The kernel's tests, on a copy of the package whose kernel is built with the sanitizers.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+sanitize: $(VENV)/.developing
+	rm -rf build/sanitized && mkdir -p build/sanitized
+	cp -R bn_cli grammars networks pyproject.toml setup.py README.md LICENSE build/sanitized
+	CXXFLAGS="$(SANITIZERS)" LDFLAGS="$(SANITIZERS)" $(BIN)/pip install --quiet --no-deps --target build/sanitized/site ./build/sanitized
+	nm -D build/sanitized/site/bn_cli/backends/_kernel*.so | grep -q __asan_init
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
+		PYTHONPATH=build/sanitized/site $(BIN)/pytest -s tests/backends/test_kernels.py tests/inference/test_against_enumeration.py
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info bn_cli/backends/*.so
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.developing: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.installed

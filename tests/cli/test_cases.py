@@ -1,0 +1,118 @@
+import csv
+import gzip
+import json
+
+import pytest
+from formats.samples import UAI, bif
+
+CLEAN = "id,age,fever\n007,>=65,None\n008,,high\n009,,\n"
+
+
+@pytest.fixture
+def lines(bn, write):
+    def run(content, *arguments, command="bel", status=0):
+        cases = write("cases.csv", content)
+        result = bn(command, "example:clinic", "--cases", cases, *arguments, "--format", "json", status=status)
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["bel", "bel -q illness -q age", "bel -q illness -q cough --joint", "mpe", "mpe --top 2", "map -q illness", "pr"],
+)
+def test_each_row_is_the_single_query(lines, answer, query):
+    command, *options = [*query.split(), "-e", "xray=clear", "--likelihood", "cough=3,1"]
+    rows = lines(CLEAN, *options, "--keep", "id", command=command)
+    assert [(row["row"], row["status"], row["kept"]["id"]) for row in rows] == [
+        (n, "ok", f"00{n + 6}") for n in (1, 2, 3)
+    ]
+    for row, evidence in zip(rows, ["-e age=>=65 -e fever=None", "-e fever=high", ""], strict=True):
+        alone = answer(command, "example:clinic", *options, *evidence.split())
+        rounded = [json.loads(json.dumps(one), parse_float=lambda text: round(float(text), 10)) for one in (row, alone)]
+        assert all(rounded[0][key] == value for key, value in rounded[1].items() if key != "stats")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.upper().replace("ID", "id"),
+        CLEAN.replace(",age,", ", age ,").replace("high", " high "),
+        CLEAN.replace(",age", ', "age"').replace(",high", ', "high"'),
+        "Patients, March\n\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\n\n").replace("009,,", "009"),
+        gzip.compress(CLEAN.encode()),
+    ],
+)
+def test_as_spreadsheets_save_it(lines, content):
+    assert lines(content, "--keep", "id") == lines(CLEAN, "--keep", "id")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN, "cases.csv:1: in the header, unknown variable 'id'"),
+        ("age,fever\n<18,mild\n<18,NA\n", "cases.csv:3: row 2, column fever: unknown state 'NA'"),
+        ("age,AGE\n<18,<18\n", "two columns are named age"),
+        ("age\n<18,mild\n", "cases.csv:2: the row has 2 cells"),
+        (",age\n0,<18\n", "row 1, column 1: it has no name"),
+        ('age,fever\n"<18,mild\n', "not valid CSV"),
+        ("", "no header"),
+    ],
+)
+def test_a_bad_file_names_row_and_column(bn, write, content, message):
+    result = bn("bel", "example:clinic", "--cases", write("cases.csv", content), status=2)
+    assert message in result.stderr and not result.stdout
+
+
+def test_an_impossible_row_is_marked_and_the_file_is_still_written(lines, bn, tmp_path):
+    content = "illness,fever\nNone,high\nflu,high\n"
+    assert [row["status"] for row in lines(content, status=3)] == ["impossible", "ok"]
+    assert [(row["status"], row["log10_pr"] is None) for row in lines(content, command="pr")] == [
+        ("impossible", True),
+        ("ok", False),
+    ]
+    bn("mpe", "example:clinic", "--cases", "cases.csv", "-o", "out.csv", status=3)
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
+    assert [(row["status"], row["illness"], row["cough"]) for row in rows] == [
+        ("impossible", "", ""),
+        ("ok", "flu", "yes"),
+    ]
+    assert "impossible" in bn("bel", "example:clinic", "--cases", "cases.csv", status=3).stdout
+
+
+def test_a_kept_column_is_not_evidence_and_stays_text(bn):
+    arguments = "-q", "age", "--cases", "-", "--keep", "illness", "--format", "csv"
+    result = bn("bel", "example:clinic", *arguments, stdin="illness\n=1+1\n")
+    (row,) = csv.DictReader(result.stdout.splitlines())
+    assert row["illness"] == "'=1+1" and float(row["age=<18"]) == pytest.approx(0.2)
+    assert "not used as evidence" in result.stderr
+
+
+def test_numbered_states_as_data_frames_write_them(bn, write):
+    model = write("m.uai", UAI)
+    assert (
+        bn("pr", model, "--cases", "-", stdin="1,2\n2.0,\n").stdout
+        == bn("pr", model, "--cases", "-", stdin="1\n2\n").stdout
+    )
+
+
+def test_several_samples_in_an_evidence_file(bn, write):
+    files = write("m.bif", bif()), "--evidence-file", write("m.evid", "3\n1 0 1\n2 0 0 1 2\n0\n")
+    name, *values = bn("pr", *files, "--format", "uai").stdout.split()
+    assert name == "PR" and [10 ** float(value) for value in values] == pytest.approx([0.75, 0.0625, 1])
+    assert bn("mpe", *files, "--format", "uai").stdout.splitlines()[2] == "3 0 2 1"
+
+
+def test_cases_of_a_relational_model(bn, answer):
+    model = "example:smokers", "--size", "3", "-q", "cancer(x)"
+    (row,) = csv.DictReader(
+        bn("bel", *model, "--cases", "-", "--format", "csv", stdin="smokes(Ann)\nTRUE\n").stdout.splitlines()
+    )
+    ((name, marginal),) = answer("bel", *model, "-e", "smokes(Ann)=true")["marginals"].items()
+    assert float(row[f"{name}=true"]) == pytest.approx(marginal["true"])

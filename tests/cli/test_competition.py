@@ -1,0 +1,80 @@
+import csv
+import math
+from pathlib import Path
+
+import pytest
+from formats.samples import UAI
+
+from bn_cli.cli.commands import bench
+
+MAR = "MAR\n3 2 0.34375 0.65625 3 0.5625 0.239583 0.197917 2 0 1\n"
+
+
+def test_the_calling_convention_of_2014(bn, write, monkeypatch):
+    monkeypatch.setenv("INF_TIME", "20")
+    Path("in").mkdir()
+    files = write("in/m.uai", UAI), write("in/e", "1\n1 2 1"), write("in/q", "1 0")
+    for task, expected in {"MAP": "MAP\n3 1 0 1\n", "MMAP": "MMAP\n1 0 1\n"}.items():
+        bn("uai", *files, task)
+        assert Path(f"m.uai.{task}").read_text() == expected
+    monkeypatch.setenv("INF_MEMORY", "0.001")
+    assert "--memory" in bn("uai", *files, "PR", status=4).stderr
+
+
+def test_the_calling_convention_of_2022(bn, write, monkeypatch):
+    for name, value in {"MODEL": write("m", UAI), "EVID": write("e", "1 2 1"), "RESULT": "out", "TIMESEC": "9"}.items():
+        monkeypatch.setenv(name, value)
+    bn("uai", "PR")
+    assert float(Path("out").read_text().removeprefix("PR\n")) == pytest.approx(math.log10(0.6))
+
+
+@pytest.fixture
+def folder(write):
+    Path("set").mkdir()
+    for name in ("right", "wrong"):
+        write(f"set/{name}.uai", UAI)
+        write(f"set/{name}.uai.evid", "1 2 1")
+        write(f"set/{name}.uai.query", "1 0")
+    for name, solutions in {
+        "right": [MAR, "PR\n-9\n-BEGIN-\n-0.221849", "MPE\n3 1 0 1", "MMAP\n1 0 1"],
+        "wrong": [MAR.replace("0.5625", "0.57"), "PR\n-0.23"],
+    }.items():
+        for solution in solutions:
+            write(f"set/{name}.uai.{solution.split()[0]}", solution)
+    write("set/broken.uai", "MARKOV 2")
+    return "set"
+
+
+def statuses(path):
+    return [row["status"] for row in csv.DictReader(Path(path).read_text().splitlines())]
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [
+        ("bel", ["bad input", "right", "wrong"]),
+        ("pr", ["bad input", "right", "wrong"]),
+        ("mpe", ["bad input", "right", "unchecked"]),
+        ("map", ["no query file", "right", "unchecked"]),
+    ],
+)
+def test_bench_checks_answers_and_survives_failures(bn, folder, task, expected):
+    assert "right.uai" in bn("bench", folder, "--task", task, status=int("wrong" in expected)).stdout
+    assert statuses(f"bench-{task}.csv") == expected
+
+
+def test_bench_resumes_after_an_interruption(bn, folder, monkeypatch):
+    ran, run_instance = [], bench.run_instance
+
+    def interrupted_once(settings, model, options):
+        ran.append(model.stem)
+        if len(ran) == 3:
+            raise KeyboardInterrupt
+        return run_instance(settings, model, options)
+
+    monkeypatch.setattr(bench, "run_instance", interrupted_once)
+    bn("bench", folder, "--task", "pr", "-o", "out.csv", status=130)
+    assert "other settings" in bn("bench", folder, "--task", "bel", "-o", "out.csv", status=2).stderr
+    bn("bench", folder, "--task", "pr", "-o", "out.csv", status=1)
+    assert ran == ["broken", "right", "wrong", "wrong"]
+    assert statuses("out.csv") == ["bad input", "right", "wrong"] and not Path("out.csv.unfinished").exists()

@@ -1,0 +1,85 @@
+"""Damaged files give a result or a clean error. FUZZ_ROUNDS makes the run longer."""
+
+import os
+import re
+from contextlib import suppress
+from random import Random
+
+import pytest
+from formats.samples import MODELS, bif, xdsl
+
+import bn_cli
+from bn_cli.formats.cases import CaseFile
+from bn_cli.formats.evidence import read_samples
+from bn_cli.formats.orders import read_order
+from bn_cli.formats.solutions import Solution
+from bn_cli.formats.source import Source
+from bn_cli.formats.uai import read_query
+
+PIECES = [
+    *'(){}[];,|"*=%#<>/\\&-.\n\t\0',
+    "1e400",
+    "-1",
+    "0",
+    "nan",
+    "9" * 30,
+    "9" * 5000,
+    "é",
+    "²",
+    "٣",
+    "/*",
+    "default",
+]
+NOISY = "<strengths>1 0 1 2 0</strengths><parameters>.5 .5 0 1 .2 .8 .1 .9 0 1 .01 .99</parameters>"
+MORE_MODELS = {
+    "default.bif": bif('property "x"; default 0.5 0.5; (a0, *) 1, 0;'),
+    "noisy.xdsl": xdsl("noisymax", NOISY),
+    "sure.xdsl": xdsl("deterministic", "<resultingstates>c1 c0 c0 c1 c1 c0</resultingstates>"),
+}
+COMPANIONS = {
+    "2\n1 0 1\n2 1 2 2 0\n": lambda name, network: read_samples(Source.read(name), network),
+    '{"a": "a0", "b": null, "c": "c1"}': lambda name, network: read_samples(Source.read(name), network),
+    "2 2 0": lambda name, network: read_query(Source.read(name), network),
+    '{"version": 1, "order": ["a", "b"]}': lambda name, _: read_order(Source.read(name)),
+    'Title\n\nid,a,"b"\n1,a0,b1\n"x\ny",,b2\n': lambda name, network: list(
+        CaseFile(name, network, ["id"]).chunks(1, 9)
+    ),
+    "MAR\n2 2 0.5 0.5 1 1": lambda name, _: Solution(Source.read(name)).marginals(),
+    "MMAP\n2 0 1 2 0": lambda name, _: Solution(Source.read(name)).assignment(in_pairs=True),
+}
+
+
+def damaged(text):
+    rng, original = Random(0), re.findall(r"\w+|\W", text)
+    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 200))):
+        tokens = list(original)
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(tokens) + 1)
+            tokens[at : at + rng.choice([0, 1, 1, 1, 4, 30])] = rng.choice(
+                [[], [rng.choice(PIECES)], rng.sample(original, 1)]
+            )
+        yield "".join(tokens)
+
+
+@pytest.mark.parametrize(("name", "text"), list((MODELS | MORE_MODELS).items()), ids=lambda value: value[:12])
+def test_models(name, text, write):
+    answered = 0
+    for variant in damaged(text):
+        with suppress(bn_cli.BnError):
+            for marginal in bn_cli.bel(bn_cli.load(write(name, variant))).marginals.values():
+                assert sum(marginal.values()) == pytest.approx(1)
+            answered += 1
+    assert answered
+
+
+@pytest.mark.parametrize("text", COMPANIONS)
+def test_evidence_queries_orders_cases_and_solutions(text, write):
+    network, refused = bn_cli.load(write("m.bif", bif())), 0
+    COMPANIONS[text](write("file", text), network)
+    for variant in damaged(text):
+        try:
+            COMPANIONS[text](write("file", variant), network)
+        except bn_cli.InputError as error:
+            refused += 1
+            assert str(error).startswith("file:")
+    assert refused

@@ -1,0 +1,116 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from enumeration import NETWORKS, grid, network_of
+
+import bn_cli
+from bn_cli import memory
+from bn_cli.backends import backend as backends
+from bn_cli.backends.runner import Run
+from bn_cli.errors import OutOfReach
+from bn_cli.inference.exact import Job
+from bn_cli.inference.problem import Problem
+from bn_cli.inference.sums import bel
+from bn_cli.model import Factor
+from bn_cli.options import Options
+from bn_cli.ordering.greedy import min_fill
+from bn_cli.planning.plan import Plan
+from bn_cli.planning.simplify import simplify
+from bn_cli.planning.subtrees import improved
+from bn_cli.planning.tree import build_tree
+
+
+def planned(network, options=None, **roles):
+    problem = Problem(network, {}, options or Options(), **roles)
+    (part,) = problem.parts
+    return part, problem.planner.plan(problem.planner.search(part.task).finish())
+
+
+def test_simplifying_drops_barren_variables_and_impossible_states():
+    seasons = bn_cli.load(NETWORKS / "seasons.bif")
+    simplified = simplify(seasons, seasons.evidence([("slippery", "yes"), ("rain", "yes")]), [])
+    assert [seasons.variables[variable].name for variable in simplified.barren] == ["manual_watering"]
+    assert seasons.named(simplified.fixed)["wet"] == "yes"
+    assert list(simplified.states[0]) == [1, 2, 3]  # it never rains in winter
+
+
+def test_a_leaf_whose_rows_do_not_sum_to_one_is_not_barren():
+    tables = [Factor((0,), np.array([0.5, 0.5])), Factor((0, 1), np.array([[0.1, 0.1], [0.6, 0.2]]))]
+    assert bel(network_of([2, 2], tables, bayesian=True), {}, [0], Options()).marginals["v0"]["s0"] == pytest.approx(
+        0.2
+    )
+
+
+def test_all_marginals_take_at_most_four_times_the_work_of_the_sum():
+    network = grid(np.random.default_rng(0), 12)
+    sums, marginals = (planned(network, asked=asked)[0].task for asked in ((), range(144)))
+    assert Plan(build_tree(marginals, range(144))).work <= 4 * Plan(build_tree(sums, range(144))).work
+
+
+def test_solving_subtrees_again_saves_work_and_keeps_the_answer():
+    part, _ = planned(grid(np.random.default_rng(0), 17))
+    tree = build_tree(part.task, min_fill(part.task.graphs[0], lambda: None))
+    better = improved(tree, lambda: None)
+    assert better.seconds < 0.7 * tree.seconds
+    before, after = (Job(part, Plan(one), Options()).solve().log10_value for one in (tree, better))
+    assert after == pytest.approx(before, abs=1e-10)
+
+
+@pytest.mark.parametrize("roles", [{}, {"asked": range(289)}, {"maximised": range(289)}])
+def test_the_predicted_peak_is_what_a_run_allocates(roles, backend, monkeypatch):
+    monkeypatch.setitem(backends._BLAS_FROM, backend, 2**30)  # its scratch space is reserved apart
+    options = Options(order=tuple(f"v{at}" for at in range(289)), condition=("v140",), backend=backend)
+    part, plan = planned(grid(np.random.default_rng(0), 17), options, **roles)
+    plan = Plan(plan.tree)
+    predicted = plan.storage.peak_bytes
+    tracemalloc.start()
+    with Run(plan, part.leaves, options) as run:
+        assert list(run.slices())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.9 * predicted < peak < predicted + (3 if backend == "numpy" else 1) * 2**20
+
+
+def test_too_little_room_trades_time_for_memory(monkeypatch):
+    network = grid(np.random.default_rng(0), 16)
+    roomy = bel(network, {}, range(256), Options())
+    monkeypatch.setattr(memory, "room", lambda *_: 3 * 2**19)
+    tight = bel(network, {}, range(256), Options(memory=1))
+    assert tight.stats.conditioned and not roomy.stats.conditioned
+    for name, marginal in roomy.marginals.items():
+        assert tight.marginals[name] == pytest.approx(marginal, abs=1e-12)
+
+
+def test_unaffected_steps_run_once_and_zero_slices_are_skipped(as_if_large):
+    rng = np.random.default_rng(0)
+    chain = [Factor((at, at + 1), rng.random((3, 3))) for at in range(2, 20)]
+    network = network_of([3] * 21, [Factor((0, 1), np.eye(3)), Factor((0, 1, 2), rng.random((3, 3, 3))), *chain])
+    options = Options(order=tuple(f"v{at}" for at in range(20, -1, -1)), condition=("v0", "v1"))
+    part, plan = planned(network, options)
+    plan, ran = Plan(plan.tree), []
+    Job(part, plan, options).solve(observe=lambda step, _: ran.append(step.output))
+    outer, _, inner = plan.program.stages
+    assert len(outer.before) >= 18 and all(ran.count(step.output) == 1 for step in outer.before)
+    assert ran.count(inner.before[-1].output) == 3  # of nine slices
+
+
+def test_a_hopeless_plan_is_refused_with_its_estimate():
+    with pytest.raises(OutOfReach, match=r"(?s)would take about .*The width is \d+.*--approximate"):
+        bel(grid(np.random.default_rng(0), 25, states=6), {}, [0], Options(heuristic="min-fill"))
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "limit", "used"),
+    [("0::/a/b", "a", "memory.max", "anon"), ("4:memory:/a/b", "memory/a/b", "memory.limit_in_bytes", "total_rss")],
+)
+def test_control_group_limits_are_found(tmp_path, line, folder, limit, used):
+    for path, text in {
+        "proc/self/cgroup": f"5:cpu:/\n{line}\n",
+        f"sys/fs/cgroup/{folder}/{limit}": "1000\n",
+        f"sys/fs/cgroup/{folder}/memory.stat": f"file 500\n{used} 300\n",
+        "sys/fs/cgroup/memory.max": "max\n",
+    }.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    assert memory._control_group_room(tmp_path) == [700]
