@@ -14,6 +14,13 @@ def affordable_threads(limit: int | None, threads: int) -> int:
     return threads if limit is None else min(threads, max(limit // _LIMIT_PER_THREAD, 1))
 
 
+def least() -> int:
+    """The limit below which not even the smallest query keeps to it."""
+    import psutil
+
+    return int(psutil.Process().memory_info().rss) + _RESERVE // 2
+
+
 def room(limit: int | None, threads: int) -> int:
     """The bytes left for tables, when the whole process may hold `limit`."""
     import psutil

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from bn_cli.backends import backend as backends
 from bn_cli.cli.main import bn as bn_command
 from bn_cli.inference import decode
-from bn_cli.planning import conditioning, storage, subtrees
+from bn_cli.planning import conditioning, steps, storage, subtrees
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,6 +41,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(conditioning, "_BATCH_ENTRIES", 6)
     monkeypatch.setattr(subtrees, "_SECONDS_PER_PART", 1e-12)
     monkeypatch.setattr(subtrees, "_MOST_PARTS", 6)
+    monkeypatch.setattr(steps, "_TINY", 4)
     monkeypatch.setattr(decode, "_MOST_OPTIONS", 3)
 
 

@@ -81,7 +81,7 @@ def _terminate(number: int, _: FrameType | None) -> None:
 def run() -> None:
     """The process: it has no use for BLAS's own threads, frequent collections or an orderly teardown."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(1_000_000, 100, 100)
+    gc.set_threshold(100_000, 20, 100)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _terminate)

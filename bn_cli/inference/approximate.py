@@ -10,10 +10,11 @@ import numpy as np
 
 from bn_cli.errors import ImpossibleEvidence, OutOfReach
 from bn_cli.inference.exact import Job
+from bn_cli.inference.feasible import feasible_assignment
 from bn_cli.inference.minibuckets import MiniBuckets
 from bn_cli.inference.neighbourhoods import Neighbourhoods
 from bn_cli.inference.part import Answer, Candidate, Part
-from bn_cli.inference.sampling import Draws, draw
+from bn_cli.inference.sampling import draw
 from bn_cli.model import Array, Scope
 from bn_cli.options import Options
 from bn_cli.planning.minibuckets import Partition
@@ -64,10 +65,8 @@ class Estimator:
             assignment = {variable: self._best.assignment[variable] for variable in self._task.maximised}
             candidates = [Candidate(lower, assignment)]
         else:
-            guess = (
-                self._estimate if self._estimate > -math.inf else (lower + upper) / 2 if lower > -math.inf else upper
-            )
-            exact, value, candidates = self._unsplit, upper if self._unsplit else min(max(guess, lower), upper), []
+            guess = self._estimate if self._estimate > lower else (lower + upper) / 2 if lower > -math.inf else upper
+            exact, value, candidates = self._unsplit, upper if self._unsplit else min(guess, upper), []
         bounds = None if exact else (lower - slack, upper + slack)
         valued = exact or self._valued or not self._task.maximised
         return Answer(value, self._marginals, candidates, bounds, valued, "mini-buckets", self._width)
@@ -77,12 +76,12 @@ class Estimator:
         until = time.monotonic() + seconds
         while not (self.is_exact or self._unsplit) and (partition := self._next_partition(until - time.monotonic())):
             started = time.monotonic()
-            draws = self._bound(partition)
+            starts = self._bound(partition)
             took = time.monotonic() - started
             self._slowness = took / partition.seconds
             yield
-            if draws and not self.is_exact:
-                self._complete(draws, max(took, 0.05))
+            if starts and not self.is_exact:
+                self._complete(starts, max(took, 0.05))
                 yield
                 yield from self.local_search(min(took, until - time.monotonic()))
 
@@ -101,22 +100,24 @@ class Estimator:
                 return partition
         return None
 
-    def _bound(self, partition: Partition) -> Draws | None:
+    def _bound(self, partition: Partition) -> list[dict[int, int]]:
+        """Returns some assignments from which to look for a lower bound."""
         buckets = MiniBuckets(self._part, partition, self._options)
         if self._task.asked:
             self._marginals = buckets.marginals()
         self._upper, self._unsplit = min(self._upper, buckets.log10_upper), partition.is_exact
         self._width = max([len(piece.scope) for pieces in partition.buckets.values() for piece in pieces]) - 1
         if self._task.asked:
-            return None
+            return []
         draws = draw(buckets, max(min(_DRAWS, 2**21 // sum(self._task.sizes.values())), 2), self._rng)
         self._estimate = draws.log10_estimate()
-        return draws
+        best = dict.fromkeys([0, *np.argsort(-draws.log2_weights)[: _DRAWS_COMPLETED - 1].tolist()])
+        possible = [draws.assignment(position) for position in best if draws.log2_weights[position] > -np.inf]
+        return possible or [feasible_assignment(buckets) or draws.assignment(0)]
 
-    def _complete(self, draws: Draws, seconds: float) -> None:
-        """Keep only a cutset of the best draws, and solve for the rest exactly."""
-        for position in dict.fromkeys([0, *np.argsort(-draws.log2_weights)[: _DRAWS_COMPLETED - 1].tolist()]):
-            assignment = draws.assignment(position)
+    def _complete(self, starts: Sequence[dict[int, int]], seconds: float) -> None:
+        """Keep only a cutset of each assignment, and solve for the rest exactly."""
+        for assignment in starts:
             if self._task.maximised:
                 self._offer({variable: assignment[variable] for variable in self._task.maximised})
             if not self._valued:

@@ -13,6 +13,7 @@ from bn_cli.planning.plan import Plan
 from bn_cli.planning.tree import Tree, entries
 
 _CANDIDATES = 48
+_PRICE = 2.0  # even a loop that costs nothing now repeats whatever later loops put inside it
 _BATCH_ENTRIES = 2**17  # the largest table that running slices side by side may make
 
 Burden = Sequence[tuple[Collection[int], float]]  # scopes, each with its share of what must shrink
@@ -46,18 +47,19 @@ def condition_further(tree: Tree, burden: Callable[[Tree], Burden], rebuild: Cal
         return None
     before = _seconds(tree)
 
-    def merit(burden_left: float, seconds: float) -> float:
-        return -math.log(max(burden_left, 1e-9)) / (max(math.log(seconds / before), 0) + 0.05)
+    def merit(variable: int, burden_left: float, seconds: float) -> float:
+        price = max(math.log(seconds / before), 0) + _PRICE * math.log(task.sizes[variable])
+        return -math.log(max(burden_left, 1e-9)) / price
 
     merits = {
-        variable: merit(1 - shares[variable] * (1 - 1 / task.sizes[variable]), seconds)
+        variable: merit(variable, 1 - shares[variable] * (1 - 1 / task.sizes[variable]), seconds)
         for variable, seconds in zip(candidates, _seconds_if_conditioned(tree, candidates), strict=True)
     }
     # Slices of a sum must meet in a table before any maximising, which the estimate cannot see: so try both kinds.
     finalists = {variable in task.maximised: variable for variable in sorted(merits, key=merits.__getitem__)}
     return max(
         map(rebuild, finalists.values()),
-        key=lambda rebuilt: merit(total(burden(rebuilt)) / whole, _seconds(rebuilt)),
+        key=lambda rebuilt: merit(rebuilt.task.conditioned[-1], total(burden(rebuilt)) / whole, _seconds(rebuilt)),
     )
 
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from random import Random
 from typing import Protocol
 
 from bn_cli import memory, units
@@ -12,8 +13,9 @@ from bn_cli.options import Options
 from bn_cli.planning.conditioning import Burden, condition_further, excess_width, memory_burden, total, with_batches
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.search import Search
+from bn_cli.planning.subtrees import improved
 from bn_cli.planning.task import Task
-from bn_cli.planning.tree import Tree
+from bn_cli.planning.tree import Tree, conditioned_tree
 
 _BENEFIT_OF_DOUBT = 3  # an estimate may be this far over the time limit, and the plan still starts
 _REORDER_SHARE = 0.02  # of the predicted run time, after each new variable
@@ -41,9 +43,8 @@ class Planner:
         self._position = None if order is None else {variable: at for at, variable in enumerate(order)}
         self._planned_seconds = 0.0
         self._surely_free = memory.ALWAYS_AVAILABLE if options.memory is None else _NEGLIGIBLE
-        if options.memory is not None and (room := self.room()) < _NEGLIGIBLE:
-            needed = units.size(options.memory - room + _NEGLIGIBLE)
-            raise OutOfReach(f"the program and this model need {needed} before any elimination; raise --memory")
+        if options.memory is not None and (needed := memory.least()) > options.memory:
+            raise OutOfReach(f"the program and this model need {units.size(needed)} to begin with; raise --memory")
 
     def room(self) -> int:
         return memory.room(self._options.memory, self._options.threads) - self.lent_bytes
@@ -94,9 +95,11 @@ class Planner:
         options = self._options
 
         def rebuild(variable: int) -> Tree:
-            return Search(tree.task.conditioned_on(variable), options, tree.order).best
+            sliced = conditioned_tree(tree, variable, textbook=bool(options.trace))
+            return improved(sliced, options, Random(0), most_entries=max(sliced.sizes))
 
-        if (result := condition_further(tree, burden, rebuild)) is None:
+        no_room = burden is memory_burden and not self._cluster and self.room() < _NEGLIGIBLE
+        if no_room or (result := condition_further(tree, burden, rebuild)) is None:
             needed, room = units.size(Plan(tree).storage.peak_bytes), units.size(max(self.room(), 0))
             raise OutOfReach(f"this query needs {needed} for its tables, and the limit leaves {room}; raise --memory")
         if self._position is not None:

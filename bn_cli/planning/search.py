@@ -37,7 +37,7 @@ class Search:
         self._plain_seconds = math.inf  # the best before re-solving
         if order is None:
             order = _greedy_order(task, _named(options.heuristic or "weighted-min-fill"), options)
-        self.best = self._improved(self._plain(order))
+        self.best = improved(self._plain(order), options)
 
     def finish(self, seconds: float | None = None) -> Tree:
         """Search for `seconds`, or by default for a share of the run time that the best tree so far predicts."""
@@ -52,9 +52,9 @@ class Search:
         if not self._settled and (self.best.seconds > _WORTH_THE_CLOCK if seconds is None else seconds > _FIRST_ROUND):
             for order in _candidates(self._task, options, seconds_left):
                 if (plain := self._plain(order)).seconds < _CONTENDER * self._plain_seconds:
-                    self.best = min(self.best, self._improved(plain), key=lambda tree: tree.seconds)
-        if not (self._polished or options.trace) and _WORTH_POLISHING < self.best.seconds < _HOPELESS * time_left:
-            self.best = improved(self.best, lambda: options.report("Ordering"), options.max_width, Random(0))
+                    self.best = min(self.best, improved(plain, options), key=lambda tree: tree.seconds)
+        if not self._polished and _WORTH_POLISHING < self.best.seconds < _HOPELESS * time_left:
+            self.best = improved(self.best, options, Random(0))
         self._settled = self._polished = True
         return self.best
 
@@ -62,10 +62,6 @@ class Search:
         tree = build_tree(self._task, order, textbook=bool(self._options.trace))
         self._plain_seconds = min(self._plain_seconds, tree.seconds)
         return tree
-
-    def _improved(self, tree: Tree) -> Tree:
-        options = self._options
-        return tree if options.trace else improved(tree, lambda: options.report("Ordering"), options.max_width)
 
 
 def _named(heuristic: str) -> Heuristic:

@@ -7,6 +7,7 @@ from bn_cli.model import Scope
 from bn_cli.planning.checkpoints import segment_tops
 from bn_cli.planning.tree import Tree, entries
 
+_TINY = 2**11  # entries: arithmetic on so few takes less time than starting a step
 ONE = -1  # the slot of the constant table 1. The task's own tables have the slots 0, 1, ...
 
 
@@ -185,6 +186,7 @@ class Program:
             if not task.conditioned
             else [entries(self.scopes[i], task.sizes) for i in range(self.root)]
         )
-        by_size = sorted(range(self.root), key=sizes.__getitem__, reverse=True)
+        # Among tiny tables the one nearest the root wins, which spares the adjoints of those below it.
+        by_size = sorted(range(self.root), key=lambda index: -max(sizes[index], _TINY))
         smallest = {variable: index for index in by_size for variable in self.scopes[index]}
         return {variable: smallest[variable] for variable in task.asked if variable in smallest}

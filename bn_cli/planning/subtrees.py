@@ -1,13 +1,14 @@
 """Improving a tree by solving small parts of it exactly."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from math import log2
+from math import inf, log2
 from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bn_cli.options import Options
 from bn_cli.planning import cost
 from bn_cli.planning.tree import Node, Tree
 
@@ -19,11 +20,13 @@ _PATIENCE = 2
 _NEGLIGIBLE = 1e-3  # a step's share of the run time
 
 
-def improved(tree: Tree, poll: Callable[[], None], max_width: int | None = None, noise: Random | None = None) -> Tree:
+def improved(tree: Tree, options: Options, noise: Random | None = None, most_entries: float = inf) -> Tree:
     """Re-solve the parts around the costliest steps, in sweeps, for as long as that can pay.
 
     With `noise` the parts grow at random, and a sweep that gains nothing is not yet the last.
     """
+    if options.trace:  # which shows whole buckets
+        return tree
     solved = idle_sweeps = 0
     settled: set[tuple[frozenset[int], ...]] = set()
     while True:
@@ -41,10 +44,12 @@ def improved(tree: Tree, poll: Callable[[], None], max_width: int | None = None,
             key = (nodes[top].scope, *[nodes[piece].scope for piece in pieces])
             if len(pieces) < 3 or key in settled:
                 continue
-            poll()
+            options.report("Ordering")
             solved += 1
             settled.add(key)
-            solution = _Solution(tree, [nodes[piece].scope for piece in pieces], nodes[top], max_width)
+            solution = _Solution(
+                tree, [nodes[piece].scope for piece in pieces], nodes[top], options.max_width, most_entries
+            )
             if solution.seconds < 0.99 * sum([seconds[step] for step in steps]):
                 replaced.update(steps[1:])
                 solution.graft(nodes, seconds, pieces, top)
@@ -86,7 +91,9 @@ def _splits(count: int) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
 class _Solution:
     """The cheapest way to multiply a few tables, by dynamic programming over their subsets."""
 
-    def __init__(self, tree: Tree, scopes: Sequence[frozenset[int]], top: Node, max_width: int | None) -> None:
+    def __init__(
+        self, tree: Tree, scopes: Sequence[frozenset[int]], top: Node, max_width: int | None, most_entries: float
+    ) -> None:
         task = tree.task
         self._top = top
         self._variables = sorted(frozenset().union(*scopes))
@@ -103,7 +110,8 @@ class _Solution:
             if variable in self._variables:
                 repeats[touched[:, self._variables.index(variable)]] = tree.slices[level]
 
-        self._best = np.zeros(len(subsets))
+        self._best = np.where(sizes > most_entries * (1 + 1e-9), np.inf, 0.0)
+        self._best[1 << np.arange(len(scopes))] = 0
         self._half = np.zeros(len(subsets), dtype=np.intp)
         if max_width is not None:
             widths = self._present @ np.array([int(variable in task.free) for variable in self._variables])
@@ -120,18 +128,18 @@ class _Solution:
         self.seconds = float(self._best[-1])
 
     def graft(self, nodes: list[Node], seconds: list[float], pieces: Sequence[int], top: int) -> None:
-        def add(subset: int) -> int:
-            if subset & (subset - 1) == 0:
-                return pieces[subset.bit_length() - 1]
-            halves = int(self._half[subset]), subset - int(self._half[subset])
-            children = add(halves[0]), add(halves[1])
-            scope = frozenset([self._variables[at] for at in self._present[subset].nonzero()[0]])
-            nodes.append(Node(scope, children, self._top.maximise))
-            seconds.append(float(self._best[subset] - self._best[halves[0]] - self._best[halves[1]]))
-            return len(nodes) - 1
-
-        add(len(self._best) - 1)
+        self._append(len(self._best) - 1, nodes, seconds, pieces)
         nodes[top], seconds[top] = nodes.pop(), seconds.pop()
+
+    def _append(self, subset: int, nodes: list[Node], seconds: list[float], pieces: Sequence[int]) -> int:
+        if subset & (subset - 1) == 0:
+            return pieces[subset.bit_length() - 1]
+        halves = int(self._half[subset]), subset - int(self._half[subset])
+        children = tuple([self._append(half, nodes, seconds, pieces) for half in halves])
+        scope = frozenset([self._variables[at] for at in self._present[subset].nonzero()[0]])
+        nodes.append(Node(scope, children, self._top.maximise))
+        seconds.append(float(self._best[subset] - self._best[halves[0]] - self._best[halves[1]]))
+        return len(nodes) - 1
 
 
 def _renumbered(tree: Tree, nodes: Sequence[Node]) -> Tree:

@@ -93,6 +93,22 @@ def build_tree(task: Task, order: Sequence[int], textbook: bool = False) -> Tree
     return Tree(task, order, builder.nodes)
 
 
+def conditioned_tree(tree: Tree, variable: int, textbook: bool = False) -> Tree:
+    """The same products, with the variable left in them to the end."""
+    task = tree.task.conditioned_on(variable)
+    if task.maximised and variable not in task.maximised:  # its slices must meet before the maximising starts
+        return build_tree(task, tree.order, textbook)
+    nodes = list(tree.nodes)
+    # A root that eliminates earlier variables of this kind eliminates this one too.
+    has_root = any((other in task.maximised) == bool(task.maximised) for other in tree.task.conditioned)
+    for index, node in enumerate(nodes[: len(nodes) - has_root]):
+        if any(variable in nodes[child].scope for child in node.children):
+            nodes[index] = node._replace(scope=node.scope | {variable})
+    if not has_root:
+        nodes.append(Node(nodes[-1].scope - {variable}, (len(nodes) - 1,), bool(task.maximised)))
+    return Tree(task, [other for other in tree.order if other != variable], nodes)
+
+
 class _Builder:
     def __init__(self, task: Task, order: Sequence[int], textbook: bool) -> None:
         self.nodes = [Node(frozenset(scope)) for scope in task.scopes]

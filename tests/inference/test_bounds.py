@@ -9,9 +9,11 @@ from bn_cli.errors import ImpossibleEvidence, OutOfReach
 from bn_cli.inference import approximate, exact, solve
 from bn_cli.inference.approximate import Estimator
 from bn_cli.inference.explanations import marginal_map, mpe
+from bn_cli.inference.feasible import feasible_assignment
 from bn_cli.inference.minibuckets import MiniBuckets
 from bn_cli.inference.part import Part
 from bn_cli.inference.problem import Problem
+from bn_cli.inference.sampling import draw
 from bn_cli.inference.sums import bel, pr
 from bn_cli.model import Factor
 from bn_cli.options import Options
@@ -58,6 +60,18 @@ def test_every_round_encloses_the_truth_and_the_last_meets_it(monkeypatch):
         assert estimator.answer().bounds is None
         assert estimator.answer().log10_value == pytest.approx(truth, abs=1e-8)
     assert open_gaps > 40
+
+
+def test_backtracking_finds_an_assignment_where_draws_meet_only_zeros():
+    rng = np.random.default_rng(8)
+    hidden = rng.integers(3, size=40)
+    pairs = [pair for pair in rng.integers(40, size=(260, 2)).tolist() if hidden[pair[0]] != hidden[pair[1]]]
+    colouring = network_of([3] * 40, [Factor(tuple(pair), 1 - np.eye(3)) for pair in pairs])
+    (part,) = Problem(colouring, {}, Options()).parts
+    buckets = MiniBuckets(part, Partition(part.task, range(40), 9), Options())
+    assert draw(buckets, 50, rng).log10_estimate() == -math.inf
+    colours = feasible_assignment(buckets)
+    assert all(colours[first] != colours[second] for first, second in pairs)
 
 
 def test_marginals_improve_to_the_exact_ones():

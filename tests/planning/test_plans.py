@@ -51,7 +51,7 @@ def test_all_marginals_take_at_most_four_times_the_work_of_the_sum():
 def test_solving_subtrees_again_saves_work_and_keeps_the_answer():
     part, _ = planned(grid(np.random.default_rng(0), 17))
     tree = build_tree(part.task, min_fill(part.task.graphs[0], lambda: None))
-    better = improved(tree, lambda: None)
+    better = improved(tree, Options())
     assert better.seconds < 0.7 * tree.seconds
     before, after = (Job(part, Plan(one), Options()).solve().log10_value for one in (tree, better))
     assert after == pytest.approx(before, abs=1e-10)
@@ -76,7 +76,7 @@ def test_too_little_room_trades_time_for_memory(monkeypatch):
     network = grid(np.random.default_rng(0), 16)
     roomy = bel(network, {}, range(256), Options())
     monkeypatch.setattr(memory, "room", lambda *_: 3 * 2**19)
-    tight = bel(network, {}, range(256), Options(memory=1))
+    tight = bel(network, {}, range(256), Options(memory=2**40))
     assert tight.stats.conditioned and not roomy.stats.conditioned
     for name, marginal in roomy.marginals.items():
         assert tight.marginals[name] == pytest.approx(marginal, abs=1e-12)

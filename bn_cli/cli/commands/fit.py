@@ -35,7 +35,7 @@ from bn_cli.relational.model import parse_size
 @parameters.time_limit
 @parameters.machinery
 def command(**arguments: Any) -> None:
-    """Fit a relational model's parameters to observed frequencies.
+    """Fit a relational model to observed frequencies.
 
     DATA is a CSV file with the columns n, true and total: at size n, the atom was true in that many of the trials.
     Every parameter is fitted by maximum likelihood, except those that --param sets.

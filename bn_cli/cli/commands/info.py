@@ -22,7 +22,7 @@ from bn_cli.results import Cost
 @parameters.time_limit
 @parameters.output("table", "json", "csv")
 def command(**arguments: Any) -> None:
-    """A model's variables, states, size, width and likely cost.
+    """A model's variables, size, width and likely cost.
 
     The width and the cost are those of bel under the evidence, after simplifying.
 

@@ -14,7 +14,9 @@ from bn_cli.cli.request import Request
 @parameters.top
 @parameters.inference
 def command(**arguments: Any) -> None:
-    """The most probable state of some variables, the rest summed out.
+    """The most probable state of some variables.
+
+    The other unobserved variables are summed out.
 
     \b
       bn map example:seasons -q rain -q sprinkler -e slippery=yes

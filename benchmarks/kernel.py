@@ -1,0 +1,68 @@
+"""Single steps of the native kernel beside a plain copy; and bel against pr on the same plan."""
+
+import argparse
+import timeit
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from timing import header, row
+
+import bn_cli
+from bn_cli.backends.backend import Backend
+from bn_cli.backends.table import Table
+from bn_cli.inference.exact import Job
+from bn_cli.inference.problem import Problem
+from bn_cli.planning.plan import Plan
+
+LARGE = tuple(range(24))  # binary variables, the first slowest
+# The scope of the other input, and the variables that go.
+STEPS = {
+    "sum out the slowest variable": ((0, 5), {0}),
+    "the same, gaining a slowest one": ((-1, 0, 5), {0}),
+    "the same, gaining a fastest one": ((0, 5, 30), {0}),
+    "sum out the fastest, gaining a slowest": ((-1, 5, 23), {23}),
+    "matrix product, 2^18 × 64 × 64": ((*range(-6, 6),), set(range(6))),
+    "matrix product, 2^15 × 512 × 512 (BLAS)": ((*range(-9, 9),), set(range(9))),
+}
+
+
+def best(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=5))
+
+
+def steps() -> None:
+    rng = np.random.default_rng(0)
+    large = Table(LARGE, rng.random([2] * len(LARGE)))
+    copy = best(partial(np.copyto, np.ones_like(large.values), large.values))
+    header("step on 2^24 entries", "ns an entry", "against a copy", "second thread gains")
+    row("copy", f"{copy / 2**24 * 1e9:.2f}", "1.0", "")
+    for name, (scope, eliminated) in STEPS.items():
+        small, kept = Table(scope, rng.random([2] * len(scope))), tuple(sorted({*LARGE, *scope} - eliminated))
+        out = np.ones([2] * len(kept))
+        backends = [Backend(bn_cli.Options(backend="native", threads=threads)) for threads in (1, 2)]
+        one, two = (best(partial(backend.contract, large, small, kept, False, out)) for backend in backends)
+        row(name, f"{one / 2**24 * 1e9:.2f}", f"{one / copy:.1f}", f"{one / two:.1f}×")
+
+
+def passes(models: list[Path]) -> None:
+    header("model", "pr, s", "bel, s", "ratio")
+    for path in models:
+        network, options = bn_cli.load(path), bn_cli.Options()
+        problem = Problem(network, {}, options, asked=network.unobserved({}))
+        part = max(problem.parts, key=lambda part: len(part.leaves))
+        tree = problem.planner.search(part.task).finish()
+        plans = Plan(replace(tree, task=replace(tree.task, asked=()))), Plan(tree)
+        forwards, both = (best(Job(part, plan, options).solve) for plan in plans)
+        row(path.name.partition(".")[0], f"{forwards:.3f}", f"{both:.3f}", f"{both / forwards:.1f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", type=Path)
+    arguments = parser.parse_args()
+    steps()
+    print()
+    passes(arguments.models)
