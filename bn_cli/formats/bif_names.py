@@ -16,14 +16,17 @@ def portable(names: Sequence[str], are_states: bool) -> list[str]:
     def is_portable(name: str) -> bool:
         return name not in _KEYWORDS and bool(_IDENTIFIER.fullmatch(name) or (are_states and _NUMBERED.fullmatch(name)))
 
-    taken, result = set(filter(is_portable, names)), []
+    key = str if are_states else str.lower  # pgmpy takes variables that differ only in case for one
+    owners = {key(name): name for name in reversed(names) if is_portable(name)}
+    result = []
     for position, name in enumerate(names):
-        if not is_portable(name):
-            name = _stem(name)
-            while name in taken:
-                name += f"_{position}"
-            taken.add(name)
-        result.append(name)
+        written = name
+        if owners.get(key(name)) != name:
+            written = _stem(name)
+            while key(written) in owners:
+                written += f"_{position}"
+            owners[key(written)] = name
+        result.append(written)
     return result
 
 

@@ -74,6 +74,8 @@ def write_bif(out: IO[str], network: Network, evidence: Evidence) -> list[str]:
     notes = []
     if renamed:
         notes.append(f"other programs will see plainer names in {listing(renamed)}; bn reads the real ones back")
+    if 1 in network.sizes:
+        notes.append("pyAgrum will not load this file, because it has a variable with only one state")
     if evidence:
         pairs = [f"{network.variables[v].name}={network.variables[v].states[state]}" for v, state in evidence.items()]
         notes.append(f"BIF cannot hold observations; give these with -e: {listing(pairs, 100)}")
