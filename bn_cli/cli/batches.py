@@ -61,7 +61,7 @@ def _prepare(task: TaskName, request: Request, options: Options) -> tuple[Prepar
         columns, kept_names = cases.columns, cases.kept_names
         rows = min(CHUNK, 2 ** max((_MOST_CELLS // (len(columns) + outputs + 1)).bit_length(), 4))  # so passes are full
         # A pipe may be slow, so its first row is answered before a second arrives.
-        chunks: Iterable[Chunk] = cases.chunks(rows if os.path.isfile(location) else 1, rows)
+        chunks: Iterable[Chunk] = _noted(cases, rows if os.path.isfile(location) else 1, rows)
         kept_variables = [name for name in kept_names if network.variable_names.find(name) is not None]
         note_all(f"the column {name} is kept, so it is not used as evidence" for name in kept_variables)
     else:
@@ -85,6 +85,11 @@ def _prepare(task: TaskName, request: Request, options: Options) -> tuple[Prepar
         Layout(task, network, [network.variables[variable] for variable in shown], kept_names, request.arguments),
         chunks,
     )
+
+
+def _noted(cases: CaseFile, first: int, most: int) -> Iterator[Chunk]:
+    yield from cases.chunks(first, most)
+    note_all(cases.notes)
 
 
 def _answered(prepared: Prepared, chunks: Iterable[Chunk], options: Options) -> Iterator[tuple[Chunk, list[Fields]]]:

@@ -94,10 +94,29 @@ class CaseFile:
         self._readers: list[dict[str, int]] = [_Unread(at in self._kept) for at in range(len(sheet.header))]
         for at, variable in zip(self._observed, self.columns, strict=True):
             self._readers[at] = _Spellings(network.variables[variable])
+        self._first_blank_line: int | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        """About the rows read so far."""
+        if self._first_blank_line is None:
+            return []
+        fate = "skipped" if self._kept else "answered as cases with nothing observed"
+        return [f"{self._sheet.name}:{self._first_blank_line}: rows of blank cells, such as this one, were {fate}"]
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Only a kept cell, such as an id, tells a case with nothing observed from a spreadsheet's empty row."""
+        for line, cells in self._sheet:
+            if any(map(str.strip, cells)):
+                yield line, cells
+                continue
+            self._first_blank_line = self._first_blank_line or line
+            if not self._kept:
+                yield line, cells
 
     def chunks(self, first: int, most: int) -> Iterator[Chunk]:
         """Of `first` rows, then growing to `most`."""
-        rows, done = iter(self._sheet), 0
+        rows, done = self._rows(), 0
         while True:
             states: list[int] = []
             kept = []

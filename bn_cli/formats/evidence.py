@@ -3,14 +3,15 @@
 import json
 from typing import TypeAlias
 
+from bn_cli.formats.registry import extension
 from bn_cli.formats.source import Source
 from bn_cli.model import Network
 
 Observations: TypeAlias = list[tuple[str, str]]
 
 
-def is_json(source: Source) -> bool:
-    return source.text.lstrip()[:1] in ("{", "[")
+def _is_json(source: Source) -> bool:
+    return extension(source.name) == ".json" or source.text.lstrip()[:1] in ("{", "[")
 
 
 def parse_json(source: Source) -> object:
@@ -38,15 +39,14 @@ def read_json(source: Source) -> Observations:
 
 def read_samples(source: Source, network: Network) -> list[Observations]:
     """Checked against the network. Only a UAI file can hold several."""
-    if not is_json(source):
+    if not _is_json(source):
         from bn_cli.formats.uai import read_evidence
 
         return [list(network.named(sample).items()) for sample in read_evidence(source, network)]
     observations = read_json(source)
     for name, state in observations:
-        if (index := network.variable_names.find(name)) is None or network.variables[index].state_names.find(
-            state
-        ) is None:
+        index = network.variable_names.find(name)
+        if index is None or network.variables[index].state_names.find(state) is None:
             with source.at(max(source.text.find(f'"{name}"'), 0)):
                 network.evidence([(name, state)])
     with source.at(0):

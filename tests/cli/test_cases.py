@@ -46,6 +46,7 @@ def test_each_row_is_the_single_query(lines, answer, query):
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("\n", "\n\n").replace("009,,", "009"),
+        CLEAN.replace("008", ",,\n008") + " , ,\n",
         gzip.compress(CLEAN.encode()),
     ],
 )
@@ -68,6 +69,17 @@ def test_as_spreadsheets_save_it(lines, content):
 def test_a_bad_file_names_row_and_column(bn, write, content, message):
     result = bn("bel", "example:clinic", "--cases", write("cases.csv", content), status=2)
     assert message in result.stderr and not result.stdout
+
+
+def test_with_no_kept_column_a_blank_row_is_a_case(bn):
+    result = bn("pr", "example:clinic", "--cases", "-", "--format", "uai", stdin="age,fever\n,\n<18,\n")
+    assert [10 ** float(value) for value in result.stdout.split()[1:]] == pytest.approx([1, 0.2])
+    assert "<stdin>:2: rows of blank cells" in result.stderr
+
+
+def test_an_empty_json_file_is_not_taken_for_no_evidence(bn, write):
+    result = bn("pr", "example:clinic", "--evidence-file", write("e.json", ""), status=2)
+    assert "e.json:1:1: not valid JSON" in result.stderr
 
 
 def test_an_impossible_row_is_marked_and_the_file_is_still_written(lines, bn, tmp_path):
