@@ -57,12 +57,6 @@ class Factor:
         """Where the weight is not zero."""
         return self.values > (-np.inf if self.logarithmic else 0.0)
 
-    def log_values(self) -> Array:
-        if self.logarithmic:
-            return self.values
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self.values))
-
     def given(self, evidence: Evidence) -> "Factor":
         """A view without the axes of the observed variables."""
         scope = tuple([variable for variable in self.scope if variable not in evidence])

@@ -30,6 +30,7 @@ class Options:
     max_width: int | None = None
     memory: int | None = None  # bytes for the whole process; by default, most of what is available
     time_limit: float = 3600.0
+    patience: float = 25.0  # seconds for toulbar2, which cannot predict its time, where elimination is out of reach
     approximate: bool = False
     backend: str | None = None  # native where it is installed, else numpy
     threads: int = field(default_factory=_processors)

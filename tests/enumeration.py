@@ -13,6 +13,11 @@ NETWORKS = Path(__file__).parent.parent / "networks"
 BN = [sys.executable, "-m", "bn_cli"]
 
 
+def log_values(factor):
+    with np.errstate(divide="ignore"):
+        return factor.values if factor.logarithmic else np.asarray(np.log(factor.values))
+
+
 def saved(network, path):
     with open(path, "w") as file:
         write_uai(file, network, {})
@@ -46,7 +51,7 @@ def random_network(rng, most_variables=9):
             values[..., 0] += values.sum(-1) == 0
             values /= values.sum(-1, keepdims=True)
         factor = Factor(scope, values)
-        factors.append(Factor(scope, factor.log_values(), True) if rng.random() < 0.1 else factor)
+        factors.append(Factor(scope, log_values(factor), True) if rng.random() < 0.1 else factor)
     return network_of(sizes, factors, style == "bayesian")
 
 
@@ -73,7 +78,7 @@ class Joint:
         worlds = np.indices(network.sizes)
         self.logs = np.zeros(network.sizes)
         for factor in network.factors:
-            self.logs = self.logs + factor.log_values()[tuple(worlds[variable] for variable in factor.scope)]
+            self.logs = self.logs + log_values(factor)[tuple(worlds[variable] for variable in factor.scope)]
         for variable, state in evidence.items():
             self.logs = np.where(worlds[variable] == state, self.logs, -np.inf)
 

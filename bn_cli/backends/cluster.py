@@ -70,6 +70,7 @@ class Cluster:
     def _local(self) -> Any:
         return distributed.LocalCluster(  # type: ignore[no-untyped-call]
             host="127.0.0.1",
+            security=True,  # a key for this run alone, or the machine's other users could run code as this one
             dashboard_address=None,
             n_workers=self._options.threads,
             threads_per_worker=1,

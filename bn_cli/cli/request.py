@@ -49,6 +49,7 @@ class Request:
     @cached_property
     def options(self) -> Options:
         given = {field.name: self.arguments.get(field.name) for field in fields(Options)}
+        given["patience"] = given["time_limit"]  # who names a limit is prepared to wait that long
         if given["order"] is not None:
             given["order"] = tuple(split_names(given["order"]))
         if self.arguments.get("order_file"):

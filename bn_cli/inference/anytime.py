@@ -1,6 +1,7 @@
 """The hard parts of a query: elimination against toulbar2, with bounds to fall back on."""
 
 import importlib.util
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from bn_cli.inference.problem import Problem
 from bn_cli.inference.toulbar import Proved, Rival
 from bn_cli.options import OutOfTime
 from bn_cli.planning.search import Search
+from bn_cli.units import duration
 
 _RIVAL_DELAY = 0.7  # by then the order search has made most instances quick
 _RISKY = 0.25  # an exact run that predicts this share of the time left may not finish
@@ -39,20 +41,24 @@ class Anytime:
                 self._rival.stop()
 
     def _exactly(self) -> list[Answer]:
+        started = time.monotonic()
         try:
             plans = self._problem.plans(self._searches)
         except OutOfReach as refusal:
-            self._await_rival()
+            with suppress(OutOfTime):
+                self._await_rival(until=started + self._options.patience)
             if self._rival:
-                raise OutOfReach(f"{refusal}\ntoulbar2 found no proof within the limits either.") from None
+                outcome = f"toulbar2 found no proof in {duration(time.monotonic() - started)}"
+                advice = "; with --time-limit it searches for that long" if self._rival.is_running else ""
+                raise OutOfReach(f"{refusal}\n{outcome}{advice}.") from None
             extra = "install bn with the extra `search`: pip install '.[search]' in its checkout"
             raise OutOfReach(f"{refusal}\nSearch often proves an mpe that is too wide for this; {extra}.") from None
         return self._problem.eliminate(plans)
 
-    def _await_rival(self) -> None:
+    def _await_rival(self, until: float = math.inf) -> None:
         if self._rival:
             self._rival.start()
-        while self._rival and self._rival.is_running:
+        while self._rival and self._rival.is_running and time.monotonic() < until:
             self._options.report("Searching with toulbar2")
             time.sleep(0.01)
 

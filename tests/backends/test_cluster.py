@@ -24,8 +24,9 @@ CONDITIONED = ("v7", "v9", "v14", "v16", "v21", "v27")
 
 @pytest.fixture(scope="module")
 def client():
-    with Cluster(Options(cluster="local", threads=2)) as cluster:
-        yield cluster._client
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 2, "threads_per_worker": 1}
+    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
 
 
 def ask(task, **options):
@@ -50,10 +51,19 @@ def test_slices_give_the_single_process_answer(client, task):
     assert remote == ask(task, cluster=client.scheduler.address)
 
 
-def test_local_workers_listen_on_loopback_only(client):
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    listening = [one.laddr.ip for process in processes for one in process.net_connections() if one.status == "LISTEN"]
-    assert set(listening) == {"127.0.0.1"}
+def test_local_workers_listen_on_loopback_only_and_admit_nobody_else():
+    with Cluster(Options(cluster="local", threads=1)) as cluster:
+        address = cluster._client.scheduler.address
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sockets = [one for process in processes for one in process.net_connections() if one.status == "LISTEN"]
+        assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
+        assert address.startswith("tls://")
+        with pytest.raises(OSError):
+            distributed.Client(address, security=distributed.Security.temporary(), timeout=1, set_as_default=False)
+
+
+def test_local_workers_give_the_single_process_answer():
+    assert ask("bel", cluster="local", threads=2) == pytest.approx(ask("bel"), abs=1e-12)
 
 
 def test_cases_and_instances(client, bn, write):

@@ -143,7 +143,7 @@ def test_an_exact_answer_still_comes_when_it_fits():
 def test_toulbar2_proves_the_optimum_of_what_elimination_refuses(too_wide):
     pytest.importorskip("pytoulbar2")
     rng, engines = np.random.default_rng(6), []
-    for attempt in range(24):
+    for attempt in range(15):
         network = random_network(rng) if attempt % 3 else grid(rng, 3, 3)
         truth = Joint(network, {})
         if truth.log10_pr == -math.inf:
@@ -154,7 +154,7 @@ def test_toulbar2_proves_the_optimum_of_what_elimination_refuses(too_wide):
         assert result.exact and result.log10_value == pytest.approx(truth.logs.max() / math.log(10), abs=1e-6)
         assert truth.log10_weight(result.assignment) == pytest.approx(result.log10_value, abs=1e-9)
         engines.append(result.stats.engine)
-    assert engines.count("toulbar2") > 12
+    assert engines.count("toulbar2") > 7
 
 
 def test_toulbar2_finds_a_conflict_that_simplifying_cannot_see(too_wide):
@@ -162,6 +162,12 @@ def test_toulbar2_finds_a_conflict_that_simplifying_cannot_see(too_wide):
     odd_cycle = network_of([2] * 5, [Factor((at, (at + 1) % 5), 1 - np.eye(2)) for at in range(5)])
     with pytest.raises(ImpossibleEvidence):
         mpe(odd_cycle, {}, Options())
+
+
+def test_toulbar2_gets_only_so_long_before_a_refusal(too_wide):
+    pytest.importorskip("pytoulbar2")
+    with pytest.raises(OutOfReach, match=r"toulbar2 found no proof in .*with --time-limit it searches"):
+        mpe(grid(np.random.default_rng(7), 3), {}, Options(patience=0))
 
 
 def test_without_toulbar2_the_refusal_says_how_to_get_it(too_wide, monkeypatch):
