@@ -161,8 +161,10 @@ def prepare(
     if isinstance(model, Network):
         network, observed = _network(model, shared, soft)
     else:
-        whole = ground(model, query, shared, options=options)  # for its names; each case is asked of the model
-        network, observed, query = whole.network, whole.network.evidence(whole.evidence), whole.query
+        from bn_cli.relational.vocabulary import vocabulary
+
+        every_atom = observing is None or (not query and task != "pr")
+        network, observed, query = vocabulary(model, query, shared, observing or (), every_atom)
     plain = not (
         joint or top or options.condition or options.trace or options.approximate or options.max_width is not None
     )
@@ -234,11 +236,10 @@ def ground(
     query: Sequence[str] = (),
     evidence: Observed = (),
     *,
-    likelihoods: Likelihoods = (),
     options: Options | None = None,
 ) -> "Grounded":
     """A whole relational model as a network, with the question and the file's observations in its names."""
-    return _question(model, query, evidence, likelihoods, options).grounded(whole=True, purpose="any")
+    return _question(model, query, evidence, (), options).grounded(whole=True, purpose="any")
 
 
 def relational(model: Model) -> "RelationalModel":

@@ -60,6 +60,8 @@ def run_instance(settings: Settings, model: Path, options: Options) -> Outcome:
     given = ["--evidence-file", evidence] if evidence else []
     asked = ["--query-file", query] if settings.task == "map" and query else []
     outcome, answer = _ask(settings, [settings.task, model, *given, *asked], model.name, options)
+    if outcome.status == "impossible" and beside(model, *EXTENSIONS[settings.task]):
+        return replace(outcome, status="wrong", message=f"{outcome.message}, yet there is a solution")
     if answer is None or (reference := beside(model, *EXTENSIONS[settings.task])) is None:
         return outcome
     try:
@@ -68,8 +70,11 @@ def run_instance(settings: Settings, model: Path, options: Options) -> Outcome:
             error = _marginal_error(answer["marginals"], solution.marginals())
             wrong = answer["exact"] and not error <= TOLERANCE
         else:
-            known = solution.log10_pr() if settings.task == "pr" else _value(settings, model, given, solution, options)
-            error, wrong = _compare(answer, known, is_optimum=settings.task != "pr")
+            if is_optimum := settings.task != "pr":
+                known = _value(settings, model, given, _assignment(solution, settings.task, answer), options)
+            else:
+                known = solution.log10_pr()
+            error, wrong = _compare(answer, known, is_optimum)
     except InputError as fault:
         return replace(outcome, message=f"not checked: {fault}")
     return replace(outcome, error=error, status="wrong" if wrong else "right" if answer["exact"] else "approximate")
@@ -114,11 +119,17 @@ def _marginal_error(found: dict[str, dict[str, float]], reference: Sequence[Sequ
     return float(np.max([abs(ours - theirs) for ours, theirs in pairs], initial=0))
 
 
-def _value(settings: Settings, model: Path, given: Sequence[object], solution: Solution, options: Options) -> float:
+def _assignment(solution: Solution, task: TaskName, answer: dict[str, Any]) -> dict[int, int]:
+    states = solution.assignment(in_pairs=task == "map")
+    if not set(map(str, states)).issuperset(answer["assignment"]):
+        raise InputError("the solution does not fit the model")
+    return states
+
+
+def _value(settings: Settings, model: Path, given: Sequence[object], states: dict[int, int], options: Options) -> float:
     """Two assignments may tie, so it is their weights that are compared."""
-    pairs = solution.assignment(in_pairs=settings.task == "map").items()
     outcome, answer = _ask(
-        settings, ["pr", model, *given, *[f"-e{v}={state}" for v, state in pairs]], model.name, options
+        settings, ["pr", model, *given, *[f"-e{v}={state}" for v, state in states.items()]], model.name, options
     )
     if answer is None or not answer["exact"]:
         raise InputError(f"the solution could not be valued: {outcome.message}")

@@ -26,3 +26,8 @@ class OutOfReach(BnError):
     """There is no exact answer within the limits."""
 
     exit_status = 4
+
+
+def extra(name: str) -> str:
+    """How to get an optional part. The package is on no index, so never by its name."""
+    return f"the extra `{name}`: in bn's checkout, pip install '.[{name}]'"

@@ -32,6 +32,9 @@ class Names:
         fits = self._loose.get(_folded(name), [])
         return fits[0] if len(fits) == 1 else None
 
+    def __contains__(self, name: str) -> bool:
+        return self.find(name) is not None
+
     def index(self, name: str) -> int:
         position = self.find(name)
         if position is None:

@@ -12,14 +12,21 @@ from bn_cli.units import duration
 if TYPE_CHECKING:
     from bn_cli.results import Result, Trace
 
+BOUNDS_ADVICE = "bel, mpe, map and pr give bounds or estimates with --approximate."
+
 
 def _processors() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class OutOfTime(OutOfReach):
-    def __init__(self, limit: float) -> None:
-        super().__init__(f"no exact answer within the time limit of {duration(limit)}; raise --time-limit")
+    def __init__(self, options: "Options", done: float | None = None) -> None:
+        reached = f", in which {done:.0%} of the work was done" if done else ""
+        bounds = "" if options.approximate else f" {BOUNDS_ADVICE}"
+        super().__init__(
+            f"no exact answer within the time limit of {duration(options.time_limit)}{reached}.\n"
+            f"Try a longer --time-limit.{bounds}"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +68,7 @@ class Options:
     def report(self, activity: str, done: float | None = None) -> None:
         """Long work calls this often: it shows progress, and stops the work at the time limit."""
         if self.seconds_left() <= 0:
-            raise OutOfTime(self.time_limit)
+            raise OutOfTime(self, done)
         if self.interruption:
             self.interruption()
         if self.progress:

@@ -19,11 +19,20 @@ from bn_cli.results import Beliefs, Explanation, Probability, Result, Stats, Tas
 Fields: TypeAlias = dict[str, Any]  # those of a result; none at all for a case that is impossible
 
 CHUNK = 2048  # cases that are read, answered and written together
+_LEAST_SECONDS = 0.5  # for a case that may be approximated
 _RESULTS: Mapping[str, type[Result]] = {"bel": Beliefs, "mpe": Explanation, "map": Explanation, "pr": Probability}
 
 
 def result_of(task: str, fields: Fields) -> Result:
     return _RESULTS[task](**fields)
+
+
+def _share(options: Options, cases_left: int) -> Options:
+    """An approximation uses all the time that it gets."""
+    if not options.approximate:
+        return options
+    options.report("Answering cases")
+    return options.within(max(options.seconds_left() / cases_left, _LEAST_SECONDS))
 
 
 class Prepared:
@@ -81,10 +90,11 @@ class Prepared:
             for fields in self.answer(stacked(observed, self.columns), self._options.running()):
                 yield result_of(self.task, fields) if fields else None
 
-    def answer(self, cases: States, options: Options) -> list[Fields]:
+    def answer(self, cases: States, options: Options, cases_after: int = 0) -> list[Fields]:
         """`cases` has a row for each case, and for each of `columns` a state or UNOBSERVED."""
         if self._batch is None:
-            return [self._alone(case, options) for case in cases.tolist()]
+            count = len(cases) + cases_after
+            return [self._alone(case, _share(options, count - at)) for at, case in enumerate(cases.tolist())]
         stats = Stats(self._batch.width, backend=backend_name(options))
         records: list[Fields] = []
         for answers in self._batch.passes(cases, options):

@@ -43,7 +43,10 @@ def duration(seconds: float) -> str:
     for unit, length, below in (("ms", 1e-3, 1), ("s", 1, 120), ("min", 60, 7200), ("h", 3600, 2 * 86400)):
         if seconds < below:
             return f"{seconds / length:.3g} {unit}"
-    return f"{seconds / 86400:.3g} days" if seconds < 2 * _YEAR else f"{seconds / _YEAR:.2g} years"
+    if seconds < 2 * _YEAR:
+        return f"{seconds / 86400:.3g} days"
+    years = float(f"{seconds / _YEAR:.2g}")
+    return f"{years:,.15g} years" if years < 1e9 else f"{years:.2g} years"
 
 
 def probability(value: float) -> str:
@@ -51,6 +54,10 @@ def probability(value: float) -> str:
     if value in (0, 1):
         return str(int(value))
     return f"{value:.2e}" if value < 1e-3 else ">0.9999" if value >= 0.99995 else f"{value:.4f}"
+
+
+def posterior(log10_value: float, log10_pr: float) -> str:
+    return power_of_ten(min(log10_value - log10_pr, 0))
 
 
 def power_of_ten(log10: float) -> str:

@@ -14,13 +14,13 @@ from itertools import islice
 from typing import Any, Self, TypeVar
 
 from bn_cli import __version__, memory
-from bn_cli.errors import InputError, OutOfReach
+from bn_cli.errors import InputError, OutOfReach, extra
 from bn_cli.options import Options
 
 try:
     import distributed
 except ImportError:
-    raise InputError("--cluster needs the extra `cluster`: pip install '.[cluster]' in bn's checkout") from None
+    raise InputError(f"--cluster needs {extra('cluster')}") from None
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
-from itertools import count, tee
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, count, pairwise, tee
 
 from bn_cli import api
 from bn_cli.cli.messages import note_all
@@ -14,6 +15,7 @@ from bn_cli.cli.writers.cases import WRITERS, Layout
 from bn_cli.errors import ImpossibleEvidence, InputError
 from bn_cli.formats.cases import CaseFile, Chunk
 from bn_cli.model import Evidence, Network, stacked
+from bn_cli.names import listing
 from bn_cli.options import Options
 from bn_cli.prepared import CHUNK, Fields, Prepared
 from bn_cli.results import TaskName
@@ -41,58 +43,74 @@ def answer_cases(task: TaskName, request: Request) -> None:
 
 def _prepare(task: TaskName, request: Request, options: Options) -> tuple[Prepared, Layout, Iterable[Chunk]]:
     model, location = request.model, request.arguments.get("cases")
-    shared = request.evidence if location else []
-    query = list(request.query)
-    observed: Evidence
-    if isinstance(model, Network):
-        network, observed = model, {}
-        if not query and task in ("bel", "mpe") and request.format in ("csv", "uai"):
-            query = [variable.name for variable in network.variables]  # fixed columns hold the observed ones too
-    else:
-        whole = api.ground(model, query, shared, options=options)
-        network, observed, query = whole.network, whole.network.evidence(whole.evidence), whole.query
-        if request.arguments.get("joint") and not query:
-            raise InputError("--joint on cases of a relational model needs -q")
+    cases = CaseFile(location, _variable_test(model), request.arguments["keep"]) if location else None
+    network, observed, query = _variables(task, request, cases)
     shown = network.indices(query) or (network.unobserved(observed) if task in ("bel", "mpe") else ())
-    outputs = sum([network.sizes[variable] for variable in shown]) * (request.arguments.get("top") or 1)
-
-    if location:
-        cases = CaseFile(location, network, request.arguments["keep"])
-        columns, kept_names = cases.columns, cases.kept_names
+    chunks: Iterable[Chunk]
+    if location and cases:
+        columns = cases.columns(network)
+        outputs = sum([network.sizes[variable] for variable in shown]) * (request.arguments.get("top") or 1)
         rows = min(CHUNK, 2 ** max((_MOST_CELLS // (len(columns) + outputs + 1)).bit_length(), 4))  # so passes are full
         # A pipe may be slow, so its first row is answered before a second arrives.
-        chunks: Iterable[Chunk] = _noted(cases, rows if os.path.isfile(location) else 1, rows)
-        kept_variables = [name for name in kept_names if network.variable_names.find(name) is not None]
-        note_all(f"the column {name} is kept, so it is not used as evidence" for name in kept_variables)
+        chunks = _noted(cases, cases.chunks(network, rows if os.path.isfile(location) else 1, rows))
+        if request.query and (both := [network.variables[variable].name for variable in shown if variable in columns]):
+            note_all([f"asked about, but observed wherever its column has a state (--keep hides one): {listing(both)}"])
     else:
         samples = [network.evidence(sample) for sample in request.samples]
-        columns, kept_names = tuple(sorted(set().union(*samples))), []
+        columns = tuple(sorted(set().union(*samples)))
         groups = (samples[at : at + CHUNK] for at in range(0, len(samples), CHUNK))
         chunks = (Chunk(stacked(group, columns), [()] * len(group)) for group in groups)
     prepared = api.prepare(
         model,
         "map" if task == "mpe" and query else task,
         query,
-        shared,
+        request.evidence if cases else [],
         observing=[network.variables[variable].name for variable in columns],
         joint=request.arguments.get("joint", False),
         top=request.arguments.get("top"),
         likelihoods=request.likelihoods,
         options=options,
     )
-    return (
-        prepared,
-        Layout(task, network, [network.variables[variable] for variable in shown], kept_names, request.arguments),
-        chunks,
-    )
+    variables = [network.variables[variable] for variable in shown]
+    return prepared, Layout(task, network, variables, cases.kept_names if cases else [], request.arguments), chunks
 
 
-def _noted(cases: CaseFile, first: int, most: int) -> Iterator[Chunk]:
-    yield from cases.chunks(first, most)
+def _variable_test(model: api.Model) -> Callable[[str], bool]:
+    if isinstance(model, Network):
+        return model.variable_names.__contains__
+    from bn_cli.relational.vocabulary import is_atom
+
+    return partial(is_atom, model)
+
+
+def _variables(task: TaskName, request: Request, cases: CaseFile | None) -> tuple[Network, Evidence, list[str]]:
+    """Those that the cases and the answers speak of; what the model itself observes; and the query."""
+    model, query = request.model, list(request.query)
+    if isinstance(model, Network):
+        if not query and task in ("bel", "mpe") and request.format in ("csv", "uai"):
+            query = [variable.name for variable in model.variables]  # fixed columns hold the observed ones too
+        return model, {}, query
+    from bn_cli.relational.vocabulary import vocabulary
+
+    assert cases is not None  # only a network's evidence file has several samples
+    if request.arguments.get("joint") and not query:
+        raise InputError("--joint on cases of a relational model needs -q")
+    vocabulary(model, query, request.evidence, (), every_atom=False)  # a fault in these is not the header's
+    with cases.in_header():
+        return vocabulary(model, query, request.evidence, cases.observed_names, not query and task != "pr")
+
+
+def _noted(cases: CaseFile, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    yield from chunks
     note_all(cases.notes)
 
 
 def _answered(prepared: Prepared, chunks: Iterable[Chunk], options: Options) -> Iterator[tuple[Chunk, list[Fields]]]:
+    if options.approximate and not options.cluster:  # the cases share the time, so it matters whether more follow
+        for chunk, following in pairwise(chain(chunks, [None])):
+            assert chunk is not None
+            yield chunk, prepared.answer(chunk.states, options, len(following.states) if following else 0)
+        return
     if not options.cluster:
         yield from ((chunk, prepared.answer(chunk.states, options)) for chunk in chunks)
         return

@@ -14,12 +14,12 @@ _MOST = 2000
 
 
 def names(path: str, incomplete: str, spell: Callable[[Variable], Iterable[str]]) -> list[str]:
-    if not os.path.isfile(path):
+    if not os.path.isfile(path := os.path.expanduser(path)):
         return []
     model = api.load(path)
     network = model if isinstance(model, Network) else api.ground(model, options=Options(time_limit=2)).network
     words = (word for variable in network.variables if not variable.auxiliary for word in spell(variable))
-    return [word for word in words if word.startswith(incomplete) and word.isprintable()][:_MOST]
+    return [word for word in words if word.lower().startswith(incomplete.lower()) and word.isprintable()][:_MOST]
 
 
 @add_completion_class
@@ -46,5 +46,14 @@ class _Bash(BashComplete):
     def format_completion(self, item: CompletionItem) -> str:
         if item.type != "plain":
             return super().format_completion(item)
-        rest = item.value.removeprefix(self._already_typed)
-        return "plain," + "".join([c if shlex.quote(c) == c else f"\\{c}" for c in rest])
+        rest = item.value[len(self._already_typed) :]
+        escaped = rest if _is_quote_open() else "".join([c if shlex.quote(c) == c else f"\\{c}" for c in rest])
+        return "plain," + escaped.replace("\\", "\\\\")  # the `read` in click's script takes off one layer
+
+
+def _is_quote_open() -> bool:
+    try:
+        shlex.split(os.environ["COMP_WORDS"])
+    except ValueError:
+        return True
+    return False

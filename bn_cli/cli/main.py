@@ -31,6 +31,13 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"bn_cli.cli.commands.{cmd_name.replace('-', '_')}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. The commands are {', '.join(COMMANDS)}.")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             result = super().invoke(ctx)
@@ -87,6 +94,9 @@ def run() -> None:
             signal.signal(number, _terminate)
     if "_BN_COMPLETE" in os.environ:
         import_module("bn_cli.cli.completion")
+    for name, mode, wrong_way in (("stdin", "r", os.O_WRONLY), ("stdout", "w", os.O_RDONLY)):
+        if getattr(sys, name) is None:  # closed by the caller: any use of it is to fail as a bad file does
+            setattr(sys, name, os.fdopen(os.open(os.devnull, wrong_way), mode))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -95,6 +105,9 @@ def run() -> None:
         bn(prog_name="bn")
     except SystemExit as stop:
         status = int(stop.code or 0)
+    except OSError as error:  # in printing help
+        say("error", f"the output: {error.strerror}")
+        status = 2
     with suppress(OSError):
         sys.stdout.flush()
     atexit._run_exitfuncs()

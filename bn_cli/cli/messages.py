@@ -1,6 +1,7 @@
 """Notes and errors, on standard error."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import click
 
@@ -11,7 +12,8 @@ _COLOURS = {"error": "red", "note": "yellow"}
 
 def say(kind: str, message: str) -> None:
     text = "\n".join(map(printable, message.split("\n")))
-    click.echo(f"{click.style(kind + ':', fg=_COLOURS[kind], bold=True)} {text}", err=True)
+    with suppress(OSError):  # the exit status still tells
+        click.echo(f"{click.style(kind + ':', fg=_COLOURS[kind], bold=True)} {text}", err=True)
 
 
 def note_all(notes: Iterable[str]) -> None:

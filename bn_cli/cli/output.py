@@ -13,10 +13,23 @@ from bn_cli.errors import InputError
 @contextmanager
 def replacing(path: str) -> Iterator[Path]:
     """A path to write to, whose file takes the place of `path` once it is whole. Failure leaves `path` as it was."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe
-        yield Path(path)
-        return
-    target = Path(os.path.realpath(path))
+    try:
+        if is_stream(path):
+            yield Path(path)
+        else:
+            yield from _replacing(Path(os.path.realpath(path)))
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def is_stream(path: str) -> bool:
+    """A device, a pipe, or a file that the shell has opened."""
+    return path.startswith(("/dev/std", "/dev/fd/")) or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def _replacing(target: Path) -> Iterator[Path]:
     partial = target.with_name(f".{os.urandom(4).hex()}.{target.name[-100:]}")
     try:
         partial.touch(mode=0o666, exist_ok=False)
@@ -24,8 +37,6 @@ def replacing(path: str) -> Iterator[Path]:
             partial.chmod(target.stat().st_mode)
         yield partial
         partial.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -40,5 +51,8 @@ def destination(path: str | None) -> Iterator[IO[str]]:
     import gzip
 
     opener = gzip.open if path.lower().endswith(".gz") else open
-    with replacing(path) as partial, opener(partial, "wt", encoding="utf-8", newline="") as file:
+    with (
+        replacing(path) as partial,
+        opener(partial, "at", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
         yield file

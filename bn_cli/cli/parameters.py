@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import click
 
@@ -12,6 +12,9 @@ from bn_cli.errors import BnError, InputError
 from bn_cli.model import Variable
 from bn_cli.names import Names
 from bn_cli.ordering.greedy import HEURISTICS
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Decorator: TypeAlias = Callable[[Function], Function]
@@ -38,17 +41,47 @@ def parsed_by(parse: Callable[[str], object]) -> Callable[[click.Context, click.
     return callback
 
 
-def model_path(text: str) -> str:
-    if not text.startswith(_EXAMPLE):
-        return text
+def input_file(flag: str, description: str) -> Decorator[Any]:
+    """Given twice, click would drop the first without a word."""
+
+    def only(_: click.Context, __: click.Parameter, paths: tuple[str, ...]) -> str | None:
+        if len(paths) > 1:
+            raise click.BadParameter("it is given twice, and takes one file")
+        return next(iter(paths), None)
+
+    return click.option(flag, type=click.Path(allow_dash=True), multiple=True, callback=only, help=description)
+
+
+def _examples() -> dict[str, Path]:
     from importlib.resources import files
 
     paths = sorted(path for path in Path(str(files("bn_cli.networks"))).glob("[!_]*") if path.is_file())
-    stems = [path.name.partition(".")[0] for path in paths]
-    return str(paths[Names(stems, "example").index(text.removeprefix(_EXAMPLE).partition(".")[0])])
+    return {path.name.partition(".")[0]: path for path in paths}
 
 
-model = click.argument("model", type=click.Path(allow_dash=True, readable=False), callback=parsed_by(model_path))
+def model_path(text: str) -> str:
+    if not text.startswith(_EXAMPLE):
+        return text
+    examples = _examples()
+    if (at := Names(list(examples), "example").find(text.removeprefix(_EXAMPLE).partition(".")[0])) is None:
+        raise InputError(f"the examples are {', '.join(examples)}")
+    return str(list(examples.values())[at])
+
+
+def _complete_model(_: click.Context, __: click.Parameter, incomplete: str) -> "list[str] | list[CompletionItem]":
+    from click.shell_completion import CompletionItem
+
+    if not incomplete.startswith(_EXAMPLE):
+        return [CompletionItem(incomplete, type="file")]
+    return [name for stem in _examples() if (name := _EXAMPLE + stem).startswith(incomplete)]
+
+
+model = click.argument(
+    "model",
+    type=click.Path(allow_dash=True, readable=False),
+    callback=parsed_by(model_path),
+    shell_complete=_complete_model,
+)
 
 
 def _completing(
@@ -75,7 +108,7 @@ def query(description: str) -> Decorator[Any]:
     )
 
 
-query_file = click.option("--query-file", type=click.Path(), help="A UAI .query file.")
+query_file = input_file("--query-file", "A UAI .query file.")
 top = click.option("--top", type=click.IntRange(min=1), metavar="K", help="List the K best.")
 
 observations = together(
@@ -87,7 +120,7 @@ observations = together(
         shell_complete=_states,
         help="An observation; repeatable.",
     ),
-    click.option("--evidence-file", type=click.Path(), help="UAI .evid, Alchemy .db, or JSON of variable: state."),
+    input_file("--evidence-file", "UAI .evid, Alchemy .db, or JSON of variable: state."),
 )
 relational = together(
     click.option("--size", metavar="[POPULATION=]N", multiple=True, help="The size of a population; repeatable."),
@@ -99,7 +132,7 @@ relational = together(
     ),
 )
 cases = together(
-    click.option("--cases", type=click.Path(allow_dash=True), help="A CSV file: answer once for each row."),
+    input_file("--cases", "A CSV file: answer once for each row."),
     click.option("--keep", metavar="COLUMN", multiple=True, help="Pass this column of the cases through; repeatable."),
 )
 likelihood = click.option(
@@ -121,7 +154,7 @@ def output(*formats: str) -> Decorator[Any]:
 
 ordering = together(
     click.option("--order", metavar="A,B,C", help="Eliminate in this order, A first."),
-    click.option("--order-file", type=click.Path(), help="A name on each line, or the JSON of bn order."),
+    input_file("--order-file", "A name on each line, or the JSON of bn order."),
     click.option("--heuristic", type=click.Choice(list(HEURISTICS)), help="One heuristic, in place of the search."),
 )
 memory = click.option(

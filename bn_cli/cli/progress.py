@@ -21,7 +21,8 @@ class Bar:
     """Appears on a terminal once the work has taken a while, and leaves nothing behind."""
 
     def __init__(self) -> None:
-        self._due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
+        self._started = time.monotonic()
+        self._due = self._started + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
         self._progress: Progress | None = None
         self._showing: tuple[str, bool] | None = None
 
@@ -29,19 +30,20 @@ class Bar:
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + 0.1
-        progress = self._progress or self._start()
+        progress, seconds = self._progress or self._start(), time.monotonic() - self._started
         if self._showing != (activity, done is None):
             self._showing = activity, done is None
             for task in progress.task_ids:
                 progress.remove_task(task)
-            progress.add_task(activity, total=None if done is None else 1)
-        progress.update(progress.task_ids[0], completed=done)
+            progress.add_task(activity, total=None if done is None else 1, seconds=seconds)
+        progress.update(progress.task_ids[0], completed=done, seconds=seconds)
 
     def _start(self) -> "Progress":
         from rich.console import Console
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        clock = TextColumn("{task.fields[seconds]:.0f} s so far")
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), clock
         self._progress = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
         self._progress.start()
         return self._progress
@@ -57,7 +59,7 @@ def watched(options: Options, bar: bool = True) -> Iterator[Options]:
     """Shows progress, and holds the time limit also in work that never looks at the clock, such as reading."""
 
     def ring(*_: object) -> None:
-        raise OutOfTime(options.time_limit)
+        raise OutOfTime(options)
 
     display = Bar()
     previous = signal.signal(signal.SIGALRM, ring)

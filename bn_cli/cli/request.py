@@ -1,8 +1,10 @@
 """A command's arguments, read and checked once."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from bn_cli import api
@@ -17,11 +19,9 @@ from bn_cli.names import split_names
 from bn_cli.options import Options
 
 _FORMAT_OF_EXTENSION = {".json": "json", ".jsonl": "json", ".csv": "csv"}
-_READ_FROM_FILES = ("model", "evidence_file", "query_file", "order_file", "cases")
-
-
-def output_format(format_name: str | None, output: str | None) -> str:
-    return format_name or _FORMAT_OF_EXTENSION.get(extension(output or ""), "table")
+_READ_FROM_FILES = ("model", "evidence_file", "query_file", "order_file", "cases", "data")
+_WRITTEN_TO_FILES = ("output", "save", "plot")
+_NOT_TEXT = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".xlsx", ".xls", ".ods", ".parquet", ".tsv")
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,20 @@ class Request:
     arguments: dict[str, Any]
 
     def __post_init__(self) -> None:
-        if [self.arguments.get(name) for name in _READ_FROM_FILES].count("-") > 1:
+        read, written = (
+            [*filter(None, map(self.arguments.get, kind))] for kind in (_READ_FROM_FILES, _WRITTEN_TO_FILES)
+        )
+        if read.count("-") > 1:
             raise InputError("only one file can come from standard input")
+        for source, target in product(filter(os.path.isfile, read), filter(os.path.isfile, written)):
+            if os.path.samefile(source, target):
+                raise InputError(f"{target} is an input, and would be lost; write to another file")
         if sum([self.arguments.get(name) is not None for name in ("order", "order_file", "heuristic")]) > 1:
             raise InputError("give only one of --order, --order-file and --heuristic")
+        if extension(self.arguments.get("evidence_file") or "") in (".csv", ".tsv"):
+            raise InputError("--evidence-file takes UAI, JSON or Alchemy evidence; a table of cases goes after --cases")
+        if self.arguments.get("format_name") == "uai" and self.arguments.get("top"):
+            raise InputError("--format uai holds one assignment; leave out --top")
         if self.arguments.get("keep") and not self.arguments["cases"]:
             raise InputError("--keep names a column of --cases")
 
@@ -44,7 +54,12 @@ class Request:
 
     @property
     def format(self) -> str:
-        return output_format(self.arguments.get("format_name"), self.output)
+        named: str | None = self.arguments.get("format_name")
+        ending = extension(self.output or "")
+        if not named and ending in _NOT_TEXT:
+            picture = "; --plot draws a picture" if "plot" in self.arguments else ""
+            raise InputError(f"-o cannot write a {ending} file; end the name in .csv, .json or .txt{picture}")
+        return named or _FORMAT_OF_EXTENSION.get(ending, "table")
 
     @cached_property
     def options(self) -> Options:
@@ -131,5 +146,5 @@ class Request:
         if not splits:
             raise InputError(f"{option} takes {form}, not {text!r}")
         if len(splits) > 1 and isinstance(self.model, Network):
-            return next((pair for pair in splits if self.model.variable_names.find(pair[0]) is not None), splits[0])
+            return next((pair for pair in splits if pair[0] in self.model.variable_names), splits[0])
         return splits[-1]  # of a relational model, as in count(mood=Low)=3

@@ -1,8 +1,10 @@
 """Files of cases: a column for each variable that may be observed, and a row for each case."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from decimal import Decimal, InvalidOperation
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,10 +13,11 @@ import numpy as np
 from bn_cli.errors import InputError
 from bn_cli.formats.sheet import Sheet
 from bn_cli.formats.source import Location
-from bn_cli.model import UNOBSERVED, Network, States, Variable
-from bn_cli.names import Names
+from bn_cli.model import UNOBSERVED, Network, Scope, States, Variable
+from bn_cli.names import Names, shorten
 
 _MOST_SPELLINGS = 10_000  # remembered for one column
+_MOST_STRAYS = 8  # columns that an error names
 
 
 class Chunk(NamedTuple):
@@ -61,48 +64,58 @@ class _Unread(dict[str, int]):
         return UNOBSERVED
 
 
-def _number(text: str) -> float:
-    with suppress(ValueError):
-        if "_" not in text:
-            return float(text)
-    return float("nan")
+def _number(text: str) -> Decimal:
+    with suppress(InvalidOperation):
+        if "_" not in text and (number := Decimal(text)).is_finite():
+            return number
+    return Decimal("nan")
 
 
 class CaseFile:
     """A kept column passes through, and is never evidence."""
 
-    def __init__(self, location: Location, network: Network, keep: Sequence[str]) -> None:
+    def __init__(self, location: Location, is_variable: Callable[[str], bool], keep: Sequence[str]) -> None:
         wanted = Names(keep, "column")
-        self._sheet = sheet = Sheet(
-            location, lambda name: network.variable_names.find(name) is not None or wanted.find(name) is not None
-        )
+        self._sheet = sheet = Sheet(location, lambda name: is_variable(name) or name in wanted)
         try:
             self._kept = list(dict.fromkeys(map(Names(sheet.header, "column").index, keep)))
         except InputError as error:
             raise sheet.error(sheet.header_line, f"--keep names an {error}") from None
         self.kept_names = [sheet.header[at] for at in self._kept]
         self._observed = [at for at, name in enumerate(sheet.header) if name and at not in self._kept]
-        try:
-            self.columns = tuple([network.variable_names.index(sheet.header[at]) for at in self._observed])
-        except InputError as error:
-            raise sheet.error(
-                sheet.header_line, f"in the header, {error}\n--keep COLUMN passes a column through"
-            ) from None
-        names = [*self.kept_names, *[network.variables[variable].name for variable in self.columns]]
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise sheet.error(sheet.header_line, f"two columns are named {repeated[0]}")
-        self._readers: list[dict[str, int]] = [_Unread(at in self._kept) for at in range(len(sheet.header))]
-        for at, variable in zip(self._observed, self.columns, strict=True):
-            self._readers[at] = _Spellings(network.variables[variable])
+        self.observed_names = [sheet.header[at] for at in self._observed]
+        self._strays = [name for name in self.observed_names if not is_variable(name)]
+        self._kept_variables = list(filter(is_variable, self.kept_names))
         self._first_blank_line: int | None = None
+
+    @contextmanager
+    def in_header(self) -> Iterator[None]:
+        """Around whatever looks up the `observed_names`."""
+        try:
+            yield
+        except InputError as error:
+            words = " ".join([f"--keep {shlex.quote(shorten(name))}" for name in self._strays[:_MOST_STRAYS]])
+            advice = f"\n{words} passes {'them' if self._strays[1:] else 'it'} through" if words else ""
+            raise self._sheet.error(self._sheet.header_line, f"in the header, {error}{advice}") from None
+
+    def columns(self, network: Network) -> Scope:
+        with self.in_header():
+            columns = tuple(map(network.variable_names.index, self.observed_names))
+            names = [*self.kept_names, *[network.variables[variable].name for variable in columns]]
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                raise InputError(f"two columns are named {repeated[0]}")
+        return columns
 
     @property
     def notes(self) -> list[str]:
         """About the rows read so far."""
-        if self._first_blank_line is None:
-            return []
         fate = "skipped" if self._kept else "answered as cases with nothing observed"
-        return [f"{self._sheet.name}:{self._first_blank_line}: rows of blank cells, such as this one, were {fate}"]
+        firsts = {
+            f"rows of blank cells, such as this one, were {fate}": self._first_blank_line,
+            "rows that end early, such as this one, were filled with blank cells": self._sheet.first_short_line,
+        }
+        kept = [f"the column {name} is kept, so it is not used as evidence" for name in self._kept_variables]
+        return kept + [f"{self._sheet.name}:{line}: {note}" for note, line in firsts.items() if line]
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """Only a kept cell, such as an id, tells a case with nothing observed from a spreadsheet's empty row."""
@@ -114,8 +127,11 @@ class CaseFile:
             if not self._kept:
                 yield line, cells
 
-    def chunks(self, first: int, most: int) -> Iterator[Chunk]:
+    def chunks(self, network: Network, first: int, most: int) -> Iterator[Chunk]:
         """Of `first` rows, then growing to `most`."""
+        readers: list[dict[str, int]] = [_Unread(at in self._kept) for at in range(len(self._sheet.header))]
+        for at, variable in zip(self._observed, self.columns(network), strict=True):
+            readers[at] = _Spellings(network.variables[variable])
         rows, done = self._rows(), 0
         while True:
             states: list[int] = []
@@ -123,7 +139,7 @@ class CaseFile:
             for line, cells in islice(rows, min(max(first, 15 * done), most)):
                 done += 1
                 try:
-                    states += map(dict.__getitem__, self._readers, cells)
+                    states += map(dict.__getitem__, readers, cells)
                 except InputError as error:
                     at = len(states) % len(cells)
                     raise self._sheet.error(

@@ -46,7 +46,7 @@ def read_samples(source: Source, network: Network) -> list[Observations]:
     observations = read_json(source)
     for name, state in observations:
         index = network.variable_names.find(name)
-        if index is None or network.variables[index].state_names.find(state) is None:
+        if index is None or state not in network.variables[index].state_names:
             with source.at(max(source.text.find(f'"{name}"'), 0)):
                 network.evidence([(name, state)])
     with source.at(0):

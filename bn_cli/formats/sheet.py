@@ -22,6 +22,7 @@ class Sheet:
 
     def __init__(self, location: Location, is_column: Callable[[str], bool]) -> None:
         self.name = name_of(location)
+        self.first_short_line: int | None = None
         lines = _lines(location)
         self.header_line, header, self.delimiter, unread = self._find_header(lines, is_column)
         self._reader = csv.reader(chain(unread, lines), delimiter=self.delimiter, strict=True)
@@ -40,7 +41,7 @@ class Sheet:
         above: list[int] = []  # positions in `seen` of the lines with text
         for line in islice(lines, _HEADER_WITHIN):
             seen.append(line)
-            if not line.strip(_DELIMITERS + " \n") or _EXCEL_HINT.fullmatch(line):
+            if not line.strip(_DELIMITERS + " \r\n") or _EXCEL_HINT.fullmatch(line):
                 continue
             known, width, delimiter = self._best_split(line, len(seen), is_column)
             titles = [len([cell for cell in self._split(seen[at], at + 1, delimiter) if cell.strip()]) for at in above]
@@ -77,6 +78,8 @@ class Sheet:
                 if len(cells) != width:
                     if any(cell.strip() for cell in cells[width:]):
                         raise self.error(line, f"the row has {len(cells)} cells, and the header {width}")
+                    if len(cells) < width:
+                        self.first_short_line = self.first_short_line or line
                     cells = cells[:width] + [""] * (width - len(cells))
                 if empty_lines:
                     yield from ((empty, [""]) for empty in empty_lines)
@@ -87,7 +90,7 @@ class Sheet:
 
 
 def _lines(location: Location) -> Iterator[str]:
-    with open_text(location) as file:
+    with open_text(location, newline="") as file:
         while line := file.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE:
                 raise InputError(f"{name_of(location)}: a line is longer than the limit of {_LONGEST_LINE >> 20} MiB")

@@ -1,5 +1,6 @@
 """The competitions' result files, as references to check answers against."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from bn_cli.errors import InputError
@@ -26,7 +27,10 @@ class Solution:
 
     def _numbers(self) -> Iterator[float]:
         try:
-            yield from map(float, self._words)
+            for word in self._words:
+                if math.isnan(number := float(word)):
+                    raise ValueError(f"{word} is not a number")
+                yield number
         except ValueError as error:
             raise InputError(f"{self._name}: {error}") from None
         raise InputError(f"{self._name}: the file ends early")

@@ -60,18 +60,19 @@ def name_of(location: Location) -> str:
 
 
 @contextmanager
-def open_text(location: Location, errors: str = "strict") -> Iterator[IO[str]]:
-    """A UTF-8 file, compressed with gzip or not, with every kind of line end read as a newline."""
+def open_text(location: Location, errors: str = "strict", newline: str | None = None) -> Iterator[IO[str]]:
+    """A UTF-8 file, compressed with gzip or not. `errors` and `newline` are those of `open`."""
     name = name_of(location)
     try:
         with nullcontext(sys.stdin.buffer) if location == "-" else open(location, "rb") as file:
             raw = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)  # type: ignore[type-var]
             compressed = raw.peek(2)[:2] == _GZIP_MAGIC
             yield io.TextIOWrapper(
-                gzip.GzipFile(fileobj=raw) if compressed else raw, encoding="utf-8-sig", errors=errors
+                gzip.GzipFile(fileobj=raw) if compressed else raw, encoding="utf-8-sig", errors=errors, newline=newline
             )
-    except UnicodeDecodeError:
-        raise InputError(f"{name}: not UTF-8 text; save it with the encoding UTF-8") from None
+    except UnicodeDecodeError as error:
+        near = repr(error.object[max(error.start - 12, 0) : error.start + 12])[1:]
+        raise InputError(f"{name}: not UTF-8 text, near {near}; save it with the encoding UTF-8") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{name}: the gzip data is damaged or cut short") from None
     except OSError as error:

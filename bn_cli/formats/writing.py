@@ -111,6 +111,8 @@ def _conditionals(network: Network) -> list[Factor]:
     tables: dict[int, Factor] = {}
     for factor in network.factors:
         values, shift = _plain(factor)
+        if shift < 0:
+            raise InputError("a table has a weight too small for a double, which only a MARKOV .uai file can scale")
         with np.errstate(over="ignore"):
             if shift or not factor.scope or abs(values.sum(axis=-1) - 1).max() > _ROUNDING:
                 raise InputError(f"{refusal}: it has a table whose rows do not sum to one")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
-from bn_cli.errors import OutOfReach
+from bn_cli.errors import OutOfReach, extra
 from bn_cli.inference.approximate import Estimator
 from bn_cli.inference.part import Answer, Candidate, Part
 from bn_cli.inference.problem import Problem
@@ -49,10 +49,11 @@ class Anytime:
                 self._await_rival(until=started + self._options.patience)
             if self._rival:
                 outcome = f"toulbar2 found no proof in {duration(time.monotonic() - started)}"
-                advice = "; with --time-limit it searches for that long" if self._rival.is_running else ""
+                impatient = self._rival.is_running and self._options.seconds_left() > 0
+                advice = "; with --time-limit it searches for that long" if impatient else ""
                 raise OutOfReach(f"{refusal}\n{outcome}{advice}.") from None
-            extra = "install bn with the extra `search`: pip install '.[search]' in its checkout"
-            raise OutOfReach(f"{refusal}\nSearch often proves an mpe that is too wide for this; {extra}.") from None
+            advice = f"Search often proves an mpe that is too wide for this. It needs {extra('search')}"
+            raise OutOfReach(f"{refusal}\n{advice}") from None
         return self._problem.eliminate(plans)
 
     def _await_rival(self, until: float = math.inf) -> None:

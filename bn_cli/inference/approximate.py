@@ -107,8 +107,8 @@ class Estimator:
             self._marginals = buckets.marginals()
         self._upper, self._unsplit = min(self._upper, buckets.log10_upper), partition.is_exact
         self._width = max([len(piece.scope) for pieces in partition.buckets.values() for piece in pieces]) - 1
-        if self._task.asked:
-            return []
+        if self._task.asked and self._best.log10_value > -math.inf:
+            return []  # marginals need only the proof that some assignment is possible
         draws = draw(buckets, max(min(_DRAWS, 2**21 // sum(self._task.sizes.values())), 2), self._rng)
         self._estimate = draws.log10_estimate()
         best = dict.fromkeys([0, *np.argsort(-draws.log2_weights)[: _DRAWS_COMPLETED - 1].tolist()])

@@ -1,6 +1,7 @@
 """The queries that maximise: mpe over every unobserved variable, and map over some."""
 
 import heapq
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -51,6 +52,8 @@ def marginal_map(
         )
 
     problem = Problem(network, evidence, options, maximised=query, top=top or 1)
+    possible = math.prod([network.sizes[variable] for variable in query[:64]])
+    problem.planner.reserve_answer(min(top or 1, possible), len(query))
     result = solve(problem, assemble)
     return replace(result, log10_pr=_log10_pr(network, evidence, options)) if network.bayesian else result
 

@@ -27,6 +27,7 @@ def pr(network: Network, evidence: Evidence, options: Options) -> Probability:
             log10_upper=upper,
             exact=all_exact(answers),
             stats=problem.stats(answers),
+            notes=_doubts(answers),
         )
 
     try:
@@ -47,7 +48,8 @@ def bel(network: Network, evidence: Evidence, asked: Sequence[int], options: Opt
         }
         exact = all_exact(answers)
         log10_pr = problem.log10_total(answers) if exact else None
-        return Beliefs(marginals=marginals, log10_pr=log10_pr, exact=exact, stats=problem.stats(answers))
+        stats = problem.stats(answers)
+        return Beliefs(marginals=marginals, log10_pr=log10_pr, exact=exact, stats=stats, notes=_doubts(answers))
 
     problem = Problem(network, evidence, options, asked=asked)
     return solve(problem, assemble)
@@ -71,10 +73,17 @@ def joint(network: Network, evidence: Evidence, asked: Scope, options: Options) 
             stats=problem.stats(answers),
         )
 
-    if math.prod([len(variable.states) for variable in variables]) > MOST_JOINT_ENTRIES or len(asked) > 64:
-        raise OutOfReach(f"a joint may have {MOST_JOINT_ENTRIES:,} entries; ask for fewer variables, or try map --top")
+    if len(asked) > 64 or (entries := math.prod([len(variable.states) for variable in variables])) > MOST_JOINT_ENTRIES:
+        cause = f"a joint has at most {MOST_JOINT_ENTRIES:,} entries, too few for these {len(asked):,} variables"
+        raise OutOfReach(f"{cause}; ask for fewer, or try map --top")
     problem = Problem(network, evidence, options, kept=asked)
+    problem.planner.reserve_answer(entries, len(asked))
     return solve(problem, assemble)
+
+
+def _doubts(answers: Sequence[Answer]) -> tuple[str, ...]:
+    unproved = any(answer.bounds and answer.bounds[0] == -math.inf for answer in answers)
+    return ("no possible assignment was found, so the evidence may be impossible",) * unproved
 
 
 def _by_state(variable: Variable, probabilities: Array) -> dict[str, float]:

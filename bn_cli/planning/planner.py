@@ -9,7 +9,7 @@ from typing import Protocol
 
 from bn_cli import memory, units
 from bn_cli.errors import OutOfReach
-from bn_cli.options import Options
+from bn_cli.options import BOUNDS_ADVICE, Options
 from bn_cli.planning.conditioning import Burden, condition_further, excess_width, memory_burden, total, with_batches
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.search import Search
@@ -22,6 +22,7 @@ _REORDER_SHARE = 0.02  # of the predicted run time, after each new variable
 _MOST_REORDER_SECONDS = 0.5
 _PLANNING_SHARE = 0.2  # of the time left, when bounds are waiting for the rest
 _NEGLIGIBLE = 2**20  # bytes
+_BYTES_FOR_A_ROW, _BYTES_FOR_A_NAME = 1200, 45
 
 
 class Workers(Protocol):
@@ -37,14 +38,26 @@ class Planner:
     """Plans the parts of one query, which run one after another within the same limits."""
 
     def __init__(self, options: Options, order: Sequence[int] | None = None, cluster: Workers | None = None) -> None:
-        self.lent_bytes = 0  # to a child process
+        self.lent_bytes = 0  # to a child process, or a long answer
         self.planned_bytes = 0
         self._options, self._cluster = options, cluster
         self._position = None if order is None else {variable: at for at, variable in enumerate(order)}
         self._planned_seconds = 0.0
         self._surely_free = memory.ALWAYS_AVAILABLE if options.memory is None else _NEGLIGIBLE
         if options.memory is not None and (needed := memory.least()) > options.memory:
-            raise OutOfReach(f"the program and this model need {units.size(needed)} to begin with; raise --memory")
+            raise OutOfReach(
+                f"the program and this model need {units.size(needed)} to begin with, "
+                f"and --memory is {units.size(options.memory)}"
+            )
+
+    def reserve_answer(self, rows: int, variables: int) -> None:
+        """Set memory aside for an answer with a name for each variable in each row, and for writing it."""
+        needed = rows * (_BYTES_FOR_A_ROW + _BYTES_FOR_A_NAME * variables)
+        if rows > 1 and needed > self._surely_free:
+            if needed > (room := self.room()):
+                cause = f"an answer of {rows:,} rows needs {units.size(needed)}"
+                raise OutOfReach(f"{cause}, and the limit leaves {units.size(max(room, 0))}; raise --memory")
+            self.lent_bytes += needed
 
     def room(self) -> int:
         return memory.room(self._options.memory, self._options.threads) - self.lent_bytes
@@ -118,7 +131,7 @@ class Planner:
         ):
             return
         advice = ["a longer --time-limit"]
-        bounds = "" if options.approximate else " bel, mpe, map and pr give bounds or estimates with --approximate."
+        bounds = "" if options.approximate else f" {BOUNDS_ADVICE}"
         if self._position is not None or options.heuristic:
             advice.append("the automatic order")
         if tree is not unconditioned:

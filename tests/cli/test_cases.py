@@ -1,8 +1,11 @@
 import csv
 import gzip
 import json
+import math
 
+import numpy as np
 import pytest
+from enumeration import grid, saved
 from formats.samples import UAI, bif
 
 CLEAN = "id,age,fever\n007,>=65,None\n008,,high\n009,,\n"
@@ -58,6 +61,8 @@ def test_as_spreadsheets_save_it(lines, content):
     ("content", "message"),
     [
         (CLEAN, "cases.csv:1: in the header, unknown variable 'id'"),
+        ("id,full name,age\n", "--keep id --keep 'full name' passes them through"),
+        ("age\nMüller\n".encode("cp1252"), "not UTF-8 text, near 'age\\nM\\xfcller"),
         ("age,fever\n<18,mild\n<18,NA\n", "cases.csv:3: row 2, column fever: unknown state 'NA'"),
         ("age,AGE\n<18,<18\n", "two columns are named age"),
         ("age\n<18,mild\n", "cases.csv:2: the row has 2 cells"),
@@ -128,3 +133,35 @@ def test_cases_of_a_relational_model(bn, answer):
     )
     ((name, marginal),) = answer("bel", *model, "-e", "smokes(Ann)=true")["marginals"].items()
     assert float(row[f"{name}=true"]) == pytest.approx(marginal["true"])
+
+
+def test_cases_of_a_lifted_model_need_no_grounding(bn, answer):
+    model = "example:smokers", "--size", "100000", "-q", "cancer(Ann)"
+    row = answer("bel", *model, "--cases", "-", stdin="smokes(Ann)\ntrue\n")
+    assert row["marginals"]["cancer(Ann)"]["true"] == pytest.approx(1 / (1 + math.exp(-1.5)))
+    assert "<stdin>:1: in the header" in bn("bel", *model, "--cases", "-", stdin="smokes(Al)\n", status=2).stderr
+
+
+def test_kept_cells_come_back_as_they_were(bn, write):
+    cells = ["a\r=1+1", "b\r\nc", "-"]
+    cases = write("cases.csv", "status,age\n" + "".join(f'"{cell}",<18\n' for cell in cells))
+    bn("pr", "example:clinic", "--cases", cases, "--keep", "status", "-o", "out.csv")
+    with open("out.csv", newline="") as file:
+        assert [(row["kept status"], row["status"]) for row in csv.DictReader(file)] == [(one, "ok") for one in cells]
+
+
+def test_what_may_surprise_is_noted(bn):
+    notes = bn("bel", "example:clinic", "-q", "illness", "--cases", "-", stdin="illness,age\nflu\n").stderr
+    assert "(--keep hides one): illness" in notes and "<stdin>:2: rows that end early" in notes
+
+
+def test_long_numbers_are_not_taken_for_one_another(bn, write):
+    model = write("m.bif", bif().replace("a0", "12345678901234567890"))
+    assert "unknown state" in bn("pr", model, "--cases", "-", stdin="a\n12345678901234567891\n", status=2).stderr
+
+
+def test_hard_cases_share_the_time(bn, write):
+    model = saved(grid(np.random.default_rng(0), 14, states=6), "hard.uai")
+    options = "--approximate", "--time-limit", 8, "--format", "json"
+    rows = list(map(json.loads, bn("pr", model, "--cases", "-", *options, stdin="0\n1\n2\n3\n").stdout.splitlines()))
+    assert [row["log10_lower"] < row["log10_upper"] for row in rows] == [True] * 3

@@ -78,3 +78,12 @@ def test_bench_resumes_after_an_interruption(bn, folder, monkeypatch):
     bn("bench", folder, "--task", "pr", "-o", "out.csv", status=1)
     assert ran == ["broken", "right", "wrong", "wrong"]
     assert statuses("out.csv") == ["bad input", "right", "wrong"] and not Path("out.csv.unfinished").exists()
+
+
+def test_bench_checks_the_solution_and_a_claim_of_impossibility(bn, write):
+    Path("set").mkdir()
+    for name, model, solution in [("a", "MARKOV 1 2 1 1 0 2 0 0", "MPE 1 0"), ("b", UAI, "MPE 1 0")]:
+        write(f"set/{name}.uai", model)
+        write(f"set/{name}.uai.MPE", solution)
+    bn("bench", "set", "--task", "mpe", status=1)
+    assert statuses("bench-mpe.csv") == ["wrong", "unchecked"]

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shlex
 import signal
 import subprocess
 import sys
@@ -59,6 +60,11 @@ def test_the_memory_limit_holds(command, write, backend):
     assert result["log10_pr" if command == "bel" else "log10_value"] == pytest.approx(expected, abs=1e-9)
 
 
+def test_a_long_answer_counts_against_the_memory_limit(write):
+    model = saved(network_of([2] * 20, []), "m.uai")
+    assert "an answer of 1,048,576 rows needs" in run("bel", model, "--joint", "--memory", "200M").stderr
+
+
 def test_the_time_limit_also_ends_a_wait_for_input():
     with subprocess.Popen([*BN, "bel", "-", "--time-limit", "0.1"], stdin=PIPE, stderr=PIPE) as process:
         assert process.wait(30) == 4 and b"time limit" in process.stderr.read()
@@ -102,6 +108,20 @@ def test_a_full_disk_is_a_clean_error_and_keeps_the_old_file(write):
     assert os.listdir() == ["out.json"] and Path("out.json").read_text() == "good"
 
 
+@linux_only
+@pytest.mark.parametrize("words", ["--help >/dev/full", "bel example:grid >&-", "bel - <&-", "pr none 2>/dev/full"])
+def test_a_stream_that_fails_is_a_clean_error(words):
+    done = subprocess.run(f"{shlex.join(BN)} {words}", shell=True, capture_output=True, text=True, check=False)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+
+
+def test_standard_output_by_name_is_not_replaced(write):
+    subprocess.run(
+        f"{shlex.join(BN)} pr example:grid -o /dev/stdout >> {write('log', 'kept ')}", shell=True, check=True
+    )
+    assert Path("log").read_text().startswith("kept Z")
+
+
 def test_a_case_from_a_pipe_is_answered_before_the_pipe_ends():
     command = [*BN, "pr", "example:clinic", "--cases", "-", "--format", "json", "--time-limit", "30"]
     with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:
@@ -120,7 +140,8 @@ def test_a_small_query_gives_the_same_bytes_every_time():
     [
         ("bash", "bn bel example : seasons -q s", ["season", "sprinkler", "slippery"]),
         ("bash", "bn bel example : seasons -e rain = y", ["yes"]),
-        ("bash", "bn bel example : clinic -e age =", ["\\<18", "18-64", "\\>=65"]),
+        ("bash", "bn bel example : se", ["seasons"]),
+        ("bash", "bn bel example : seasons -q RA", ["rain"]),
         ("zsh", "bn mpe example:seasons -e rain=", ["rain=no", "rain=yes"]),
     ],
 )
@@ -128,3 +149,14 @@ def test_completion_knows_variables_and_states(shell, words, expected):
     request = {"_BN_COMPLETE": f"{shell}_complete", "COMP_WORDS": words, "COMP_CWORD": str(len(words.split()) - 1)}
     lines = run(env=os.environ | request).stdout.splitlines()
     assert ([line.removeprefix("plain,") for line in lines] if shell == "bash" else lines[1::3]) == expected
+
+
+@pytest.mark.parametrize(("typed", "expected"), [(r"\>", r"\>=65"), ("'>", ">=65")])
+def test_bash_gets_a_state_quoted_just_once(typed, expected):
+    script = f"""
+        eval "$(_BN_COMPLETE=bash_source bn)"
+        COMP_WORDS=(bn bel example : clinic -e age = {shlex.quote(typed)}) COMP_CWORD=8
+        _bn_completion bn; printf %s "${{COMPREPLY[@]}}"
+    """
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    assert subprocess.check_output(["bash", "-c", script], env=os.environ | {"PATH": path}, text=True) == expected

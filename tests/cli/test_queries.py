@@ -2,12 +2,14 @@ import csv
 import json
 import math
 
+import click
 import numpy as np
 import pytest
 from enumeration import NETWORKS, Joint, grid, saved
 from formats.samples import UAI, bif
 
 import bn_cli
+from bn_cli.cli.main import COMMANDS
 
 SEASONS = "example:seasons"
 
@@ -36,6 +38,10 @@ def test_names_may_differ_in_case_and_states_may_hold_an_equals_sign(answer):
         ("map", "-q or --query-file"),
         ("pr --memory lots", "not a size"),
         ("pr --evidence-file nowhere.json", "nowhere.json: No such file"),
+        ("pr --evidence-file a.evid --evidence-file b.evid", "given twice"),
+        ("pr --evidence-file patients.csv", "goes after --cases"),
+        ("pr -o answer.xlsx", "cannot write a .xlsx file"),
+        ("mpe --top 2 --format uai", "holds one assignment"),
         ("pr --size 3", "not relational"),
     ],
 )
@@ -140,6 +146,27 @@ def test_a_failure_leaves_the_output_file_as_it_was(bn, write, tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.json", "good")]
     bn("pr", SEASONS, "-o", "out.json")
     assert json.loads((tmp_path / "out.json").read_text())["log10_pr"] == 0
+
+
+def test_an_input_is_never_overwritten(bn, write, tmp_path):
+    model, cases = write("m.bif", bif()), write("cases.csv", "a\na0\n")
+    assert "would be lost" in bn("pr", model, "--cases", cases, "-o", f"./{cases}", status=2).stderr
+    assert "would be lost" in bn("convert", model, model, status=2).stderr
+    assert (tmp_path / cases).read_text() == "a\na0\n"
+
+
+def test_on_a_terminal_cells_wrap_inside_their_columns(bn, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    cases = f"note,age\n{'seen on the ward ' * 9},<18\n"
+    shown = click.unstyle(
+        bn("bel", "example:clinic", "-q", "age", "--cases", "-", "--keep", "note", stdin=cases).stdout
+    )
+    assert max(map(len, shown.splitlines())) <= 80 and shown.split().count("ward") == 9
+
+
+@pytest.mark.parametrize("command", ["--help", *[f"{name} --help" for name in COMMANDS]])
+def test_help_fits_eighty_columns(bn, command):
+    assert max(map(len, bn(*command.split()).stdout.splitlines())) <= 80
 
 
 def test_a_converted_relational_model_keeps_its_observations(bn, answer, write):

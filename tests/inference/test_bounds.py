@@ -1,3 +1,4 @@
+import itertools
 import math
 import sys
 
@@ -132,6 +133,14 @@ def test_results_say_that_they_are_not_exact(too_wide):
     assert best.value_is_bound and not best.exact
     assert best.log10_value <= truth.log10_weight(best.assignment) + 1e-9
     assert truth.best(query, 1)[0] <= best.log10_upper
+
+
+def test_an_approximation_says_when_nothing_possible_was_found(too_wide):
+    """Thirteen pigeons in twelve holes: no small piece shows that they do not fit."""
+    apart = [Factor(pair, 1 - np.eye(12)) for pair in itertools.combinations(range(13), 2)]
+    options = Options(approximate=True, time_limit=3)
+    assert "may be impossible" in bel(network_of([12] * 13, apart), {}, [0], options).notes[0]
+    assert not bel(grid(np.random.default_rng(4), 4), {}, [0], options).notes
 
 
 def test_an_exact_answer_still_comes_when_it_fits():

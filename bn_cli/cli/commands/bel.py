@@ -19,7 +19,7 @@ def command(**arguments: Any) -> None:
     \b
       bn bel example:seasons -e slippery=yes
       bn bel example:seasons -q rain -q sprinkler --joint -e wet=yes
-      bn bel alarm.bif -q HYPOVOLEMIA --cases patients.csv --keep id -o answers.csv
+      bn bel alarm.bif -q LVFAILURE --cases patients.csv --keep id -o out.csv
     """
     request = Request(arguments)
     if request.format == "uai" and (arguments["query"] or arguments["joint"]):

@@ -1,20 +1,19 @@
 import json
-import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, astuple, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import click
 
 from bn_cli import units
-from bn_cli.bench import Outcome, Settings, run_instance
+from bn_cli.bench import Outcome, Settings, beside, run_instance
 from bn_cli.cli import parameters
 from bn_cli.cli.messages import say
-from bn_cli.cli.output import destination
+from bn_cli.cli.output import destination, is_stream
 from bn_cli.cli.progress import watched
 from bn_cli.cli.writers.csv import write_rows
 from bn_cli.cli.writers.terminal import Cell, Page
@@ -48,19 +47,19 @@ def command(folder: Path, task: TaskName, output: str | None, cluster: str | Non
     models = sorted(path for path in folder.iterdir() if path.is_file() and is_model_file(path.name))
     if not models:
         raise InputError(f"{folder} holds no model")
+    if task == "map" and not any(beside(model, "query") for model in models):
+        raise InputError(f"map needs a .query file beside each model, and {folder} holds none")
     if cluster == "local":  # which has a worker for each processor
         limits["threads"] = limits["threads"] or 1
     given = {f"--{name.replace('_', '-')}": value for name, value in limits.items() if value}
     words = [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
     settings = Settings(task, limits["time_limit"] or Options().time_limit, words)
     output = output or f"bench-{task}.csv"
-    journal = Path(
-        f"{output}.unfinished" if os.path.isfile(output) or not os.path.exists(output) else f"bench-{task}.unfinished"
-    )
+    journal = Path(f"bench-{task}.unfinished" if output == "-" or is_stream(output) else f"{output}.unfinished")
     heading = json.dumps([str(folder), task, words])
     outcomes = _resumed(journal, heading)
     remaining = [model for model in models if model.name not in outcomes]
-    with journal.open("a", buffering=1) as log, watched(Options(time_limit=float("inf"), cluster=cluster)) as options:
+    with _log(journal) as log, watched(Options(time_limit=float("inf"), cluster=cluster)) as options:
         show = options.progress
         counted = replace(options, progress=show and (lambda name, _: show(name, len(outcomes) / len(models))))
         for outcome in _run(settings, remaining, counted):
@@ -74,6 +73,16 @@ def command(folder: Path, task: TaskName, output: str | None, cluster: str | Non
         _show(ordered, output)
     if any(outcome.status == "wrong" for outcome in ordered):
         sys.exit(1)
+
+
+@contextmanager
+def _log(journal: Path) -> Iterator[IO[str]]:
+    try:
+        with journal.open("a", buffering=1) as log:
+            yield log
+    except KeyboardInterrupt:
+        say("note", f"the finished instances are in {journal}; the same command carries on")
+        raise
 
 
 def _resumed(journal: Path, heading: str) -> dict[str, Outcome]:

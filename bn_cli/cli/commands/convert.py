@@ -33,7 +33,7 @@ def command(out: str, to: str | None, bayes: bool, **arguments: Any) -> None:
         raise InputError(f"cannot tell the format from {out}; end it in .uai or .bif, or give --to")
     if bayes and to != "uai":
         raise InputError("--bayes is for UAI files")
-    request = Request(arguments)
+    request = Request(arguments | {"output": out})
     with watched(request.options) as options:
         network, evidence = request.whole_network(options)
     with destination(out) as file:

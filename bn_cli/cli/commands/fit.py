@@ -42,10 +42,8 @@ def command(**arguments: Any) -> None:
 
     \b
       bn fit example:quadratic counts.csv -q q --plot fit.png
-      bn fit example:abstract counts.csv -q q --semantics mln --param a1=0 --param a3=0
+      bn fit example:abstract counts.csv -q q --semantics mln --param a3=0
     """
-    if arguments["model"] == arguments["data"] == "-":
-        raise InputError("only one file can come from standard input")
     request = Request(arguments)
     with destination(request.output) as out:
         with watched(request.options) as options:

@@ -4,6 +4,7 @@ import click
 import numpy as np
 
 from bn_cli import units
+from bn_cli.api import Model
 from bn_cli.cli import parameters
 from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
@@ -47,20 +48,37 @@ def command(**arguments: Any) -> None:
                 out, [("variable", "state"), *[(v.name, state) for v in network.variables for state in v.states]]
             )
         else:
-            _show(out, network, size, cost)
+            _show(out, request.model, network, size, cost)
 
 
-def _show(out: IO[str], network: Network, size: dict[str, int], cost: Cost) -> None:
+def _kind(model: Model) -> dict[str, str]:
+    if isinstance(model, Network):
+        return {"Kind": "Bayesian network" if model.bayesian else "Markov network"}
+    facts = {
+        "Kind": f"relational model, grounded under {model.semantics}",
+        "Populations": ", ".join([f"{name} = {population.size}" for name, population in model.populations.items()]),
+        "Predicates": ", ".join(model.predicates),
+        "Parameters": ", ".join([f"{name} = {value:g}" for name, value in model.parameters.items()]),
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _show(out: IO[str], model: Model, network: Network, size: dict[str, int], cost: Cost) -> None:
     from bn_cli.cli.writers.terminal import Cell, Page
 
     page = Page(out)
-    rows = [[Cell(variable.name, "bold"), Cell(", ".join(variable.states))] for variable in network.variables]
+    named = [variable for variable in network.variables if not variable.auxiliary]
+    rows = [[Cell(variable.name, "bold"), Cell(", ".join(variable.states))] for variable in named]
+    counters = (
+        f"; grounding adds {len(network.variables) - len(named):,}" if len(named) < len(network.variables) else ""
+    )
+    most_states = max([len(variable.states) for variable in named], default=0)
     page.table(["Variable", "States"], rows)
     page.line()
     page.facts(
         {
-            "Kind": "Bayesian network" if network.bayesian else "Markov network",
-            "Variables": f"{len(network.variables):,}, with up to {max(network.sizes, default=0):,} states",
+            **_kind(model),
+            "Variables": f"{len(named):,}, with up to {most_states:,} states{counters}",
             "Tables": f"{size['tables']:,}, with {size['entries']:,} entries, {size['zeros']:,} of them zero",
             "Width": str(cost.width),
             "All marginals": f"about {units.duration(cost.seconds)} and {units.size(cost.peak_bytes)}",

@@ -20,7 +20,7 @@ def command(**arguments: Any) -> None:
 
     \b
       bn map example:seasons -q rain -q sprinkler -e slippery=yes
-      bn map model.uai --evidence-file model.uai.evid --query-file model.uai.query
+      bn map model.uai --evidence-file model.evid --query-file model.query
     """
     if not (arguments["query"] or arguments["query_file"]):
         raise click.UsageError("name the variables with -q or --query-file; bn mpe assigns them all")

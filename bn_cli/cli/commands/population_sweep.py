@@ -50,10 +50,11 @@ def command(**arguments: Any) -> None:
     """The probability of an atom as a population grows.
 
     \b
-      bn population-sweep example:abstract -q q --size 0..40 --semantics mln,rlr,mean-field
-      bn population-sweep example:smokers -q 'smokes(Ann)' --size 1,1000,1000000
-      bn population-sweep example:abstract -q 'r(x)' --size 5,50 --param a3=-4..4:0.1 --semantics mln
-      bn population-sweep example:polynomial -q q --size 0..100 -e 'count(r)=30%' --plot q.png
+      bn population-sweep example:abstract -q q --size 0..40 --semantics mln,rlr
+      bn population-sweep example:smokers -q 'smokes(Ann)' --size 1,1e3,1e6
+      bn population-sweep example:abstract -q q --size 5,50 --param a3=-4..4:0.1
+      bn population-sweep example:polynomial -q q --size 0..99 --plot q.png
+      bn population-sweep example:abstract -q q --size 10,20 -e 'count(r)=30%'
     """
     request = Request(arguments)
     with destination(request.output) as out:

@@ -27,9 +27,9 @@ def command(words: tuple[str, ...]) -> None:
 
     \b
     As in 2014, with the result in ./model.uai.MAR:
-      INF_TIME=20 INF_MEMORY=4 bn uai model.uai model.uai.evid model.uai.query MAR
+      INF_TIME=20 INF_MEMORY=4 bn uai model.uai model.evid model.query MAR
     As in 2022:
-      MODEL=m.uai EVID=m.evid QUERY=m.query RESULT=out TIMESEC=20 MEMKB=8000000 bn uai MMAP
+      MODEL=m.uai EVID=m.evid RESULT=out TIMESEC=20 MEMKB=8000000 bn uai MAR
     """
     if len(words) == 4:
         model, evidence, query, name = words

@@ -8,7 +8,7 @@ import orjson
 
 from bn_cli import units
 from bn_cli.cli.writers import uai
-from bn_cli.cli.writers.csv import write_rows
+from bn_cli.cli.writers.csv import APPROXIMATION_COLUMNS, write_rows
 from bn_cli.cli.writers.json import fields_of
 from bn_cli.model import Network, Variable
 from bn_cli.prepared import Fields, result_of
@@ -64,8 +64,9 @@ class _Csv(Writer):
 
     def _write(self, cases: Sequence[Case]) -> None:
         layout = self._layout
-        common = ["exact", "log10_lower", "log10_upper"] if layout.arguments.get("approximate") else []
-        header = ["row", *layout.kept, "status", *common, *self._columns()]
+        common = APPROXIMATION_COLUMNS if layout.arguments.get("approximate") else ()
+        ours = ["status", *common, *self._columns()]
+        header = ["row", *[f"kept {name}" if name in ("row", *ours) else name for name in layout.kept], *ours]
         rows: list[list[object]] = [[*header]] if self._first else []
         for row, status, kept, fields in cases:
             start = [row, *kept, status, *[fields.get(name) for name in common]]
@@ -75,7 +76,7 @@ class _Csv(Writer):
     def _columns(self) -> list[str]:
         shown = self._layout.shown
         if self._layout.task in ("mpe", "map"):
-            return ["log10_value", *[variable.name for variable in shown]]
+            return ["log10_value", "log10_pr", *[variable.name for variable in shown]]
         states = [[f"{variable.name}={state}" for state in variable.states] for variable in shown]
         if self._layout.arguments.get("joint"):
             return ["log10_pr", *map(",".join, product(*states))]
@@ -85,7 +86,11 @@ class _Csv(Writer):
         shown = self._layout.shown
         if "assignment" in fields:
             for best in _hypotheses(fields):
-                yield [best.log10_value, *[best.assignment.get(variable.name) for variable in shown]]
+                yield [
+                    best.log10_value,
+                    fields.get("log10_pr"),
+                    *[best.assignment.get(variable.name) for variable in shown],
+                ]
         elif "joint" in fields:
             yield [fields.get("log10_pr"), *[entry.probability for entry in fields["joint"]]]
         else:
@@ -112,7 +117,11 @@ class _Table(Writer):
             "pr": ["P(evidence)" if self._layout.network.bayesian else "Z"],
             "bel": ["Variable", "State", "Probability"],
         }
-        header = ["Case", *self._layout.kept, *titles.get(self._layout.task, ["Weight", "Variable", "State"])]
+        header = [
+            "Case",
+            *self._layout.kept,
+            *titles.get(self._layout.task, ["Weight", "Posterior", "Variable", "State"]),
+        ]
         rows, bars = [], []
         for row, _, kept, fields in cases:
             label = [str(row) + ("" if fields.get("exact", True) else " (not exact)"), *kept]
@@ -128,8 +137,10 @@ class _Table(Writer):
             yield ["impossible"], None
         elif "assignment" in fields:
             for best in _hypotheses(fields):
+                posterior = units.posterior(best.log10_value, fields["log10_pr"]) if "log10_pr" in fields else ""
+                values = [units.power_of_ten(best.log10_value), posterior]
                 for at, pair in enumerate(best.assignment.items() or [("", "")]):
-                    yield ["" if at else units.power_of_ten(best.log10_value), *pair], None
+                    yield [*(["", ""] if at else values), *pair], None
         elif "joint" in fields:
             for entry in fields["joint"]:
                 names, states = ", ".join(entry.assignment), ", ".join(entry.assignment.values())

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING
 
 from bn_cli.results import Beliefs, Explanation, Hypothesis, Probability, Result
@@ -10,27 +11,29 @@ from bn_cli.results import Beliefs, Explanation, Hypothesis, Probability, Result
 if TYPE_CHECKING:
     from bn_cli.cli.request import Request
 
-_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?![0-9.]+(?:[eE][-+]?[0-9]+)?\s*\Z)")
+APPROXIMATION_COLUMNS = ("exact", "log10_lower", "log10_upper")
+
+_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!(?:[0-9.]+(?:[eE][-+]?[0-9]+)?)?\s*\Z)")
 
 
 def as_text(cell: object) -> object:
-    """An apostrophe keeps a spreadsheet from running text as a formula. A signed number is no formula."""
+    """An apostrophe keeps a spreadsheet from running text as a formula. A signed number is none, nor a sign."""
+    if isinstance(cell, bool):
+        return str(cell).lower()
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def write_rows(out: IO[str], rows: Iterable[Iterable[object]]) -> None:
-    csv.writer(out, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+    # The writer quotes a line end in a cell only if its own rows end in it, so they end in both kinds until here.
+    lines = SimpleNamespace(write=lambda line: out.write(line[:-2] + "\n"))
+    csv.writer(lines, lineterminator="\r\n").writerows(map(as_text, row) for row in rows)
 
 
 def write(out: IO[str], task: str, result: Result, request: "Request") -> None:
     header, *rows = _rows(result)
     extra: dict[str, object] = {}
     if request.options.approximate:
-        extra = {
-            "exact": str(result.exact).lower(),
-            "log10_lower": result.log10_lower,
-            "log10_upper": result.log10_upper,
-        }
+        extra = {name: getattr(result, name) for name in APPROXIMATION_COLUMNS}
     write_rows(out, [[*header, *extra], *[[*row, *extra.values()] for row in rows]])
 
 

@@ -9,7 +9,7 @@ import click
 
 from bn_cli.cli.output import replacing
 from bn_cli.cli.parameters import parsed_by
-from bn_cli.errors import InputError
+from bn_cli.errors import InputError, extra
 from bn_cli.names import printable
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def _checked_path(path: str) -> str:
     if not Path(path).parent.is_dir():
         raise InputError(f"there is no folder {Path(path).parent}")
     if find_spec("matplotlib") is None:
-        raise InputError("plots need matplotlib: pip install 'bn-infer[plot]'")
+        raise InputError(f"a plot needs {extra('plot')}")
     return path
 
 

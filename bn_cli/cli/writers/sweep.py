@@ -56,7 +56,7 @@ def write_table(out: IO[str], sweep: Sweep) -> None:
         ]
         if at:
             page.line()
-        page.line(f"P({query}), with its log-odds", "bold")
+        page.line(f"P({query}), and beside it the log-odds", "bold")
         page.table([*(axis.name for axis in axes), *first.counts, *columns], lines)
     if sweep.axes:
         draw(page, chart(sweep))

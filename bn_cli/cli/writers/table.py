@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import IO, TYPE_CHECKING
 
 from bn_cli import units
@@ -26,6 +27,7 @@ def write(out: IO[str], task: str, result: Result, request: "Request") -> None:
     normalised = (
         model.bayesian if isinstance(model, Network) else task in ("pr", "bel") or result.stats.semantics != "mln"
     )
+    weighted = "Weighted " * bool(request.likelihoods)  # likelihoods have any scale, so it may be above one
     facts = {}
     match result:
         case Beliefs(joint=None):
@@ -41,16 +43,18 @@ def write(out: IO[str], task: str, result: Result, request: "Request") -> None:
                 [Cell(name), Cell(state), Cell("")] for name, state in result.assignment.items() if name not in observed
             ]
             page.table(["Variable", "State", ""], _observed_rows(observed) + rows)
-            facts = {"P(assignment, evidence)" if normalised else "Weight": _with_log(result.log10_value)}
+            facts = {f"{weighted}P(assignment, evidence)" if normalised else "Weight": _with_log(result.log10_value)}
             if result.value_is_bound:
                 facts = {name: f"at least {value}; its exact value is out of reach" for name, value in facts.items()}
             elif result.log10_pr is not None:
-                facts["P(assignment | evidence)"] = units.power_of_ten(min(result.log10_value - result.log10_pr, 0))
+                facts["P(assignment | evidence)"] = units.posterior(result.log10_value, result.log10_pr)
         case Probability():
             facts = _listed(observed)
-    weighed = isinstance(result, Probability) or observed or request.likelihoods or not normalised
-    if isinstance(result, Probability | Beliefs) and result.log10_pr is not None and weighed:
-        facts["P(evidence)" if normalised else "Z"] = _with_log(result.log10_pr)
+    if request.likelihoods:
+        facts["Likelihoods"] = "; ".join(request.arguments["likelihood"])
+    informative = isinstance(result, Probability) or observed or request.likelihoods or not normalised
+    if isinstance(result, Probability | Beliefs) and result.log10_pr is not None and informative:
+        facts[f"{weighted}P(evidence)" if normalised else "Z"] = _with_log(result.log10_pr)
     if isinstance(result, Probability) and result.log10_z is not None:
         facts["Z"] = _with_log(result.log10_z)
     facts |= _how(result)
@@ -85,7 +89,8 @@ def _marginals(page: Page, beliefs: Beliefs, observed: dict[str, str]) -> None:
 
 
 def _joint(page: Page, entries: Sequence[JointEntry]) -> None:
-    rows = [[*map(Cell, entry.assignment.values()), Cell(units.probability(entry.probability))] for entry in entries]
+    cell = cache(Cell)  # a million rows have few states
+    rows = [[*map(cell, entry.assignment.values()), Cell(units.probability(entry.probability))] for entry in entries]
     page.table([*entries[0].assignment, "Probability"], rows, [entry.probability for entry in entries])
 
 
@@ -98,7 +103,7 @@ def _ranking(page: Page, hypotheses: Sequence[Hypothesis], log10_pr: float | Non
     for rank, hypothesis in enumerate(hypotheses, 1):
         changes = [f"{name}={state}" for name, state in hypothesis.assignment.items() if state != best[name]]
         value = hypothesis.log10_value
-        posterior = [] if log10_pr is None else [Cell(units.power_of_ten(min(value - log10_pr, 0)))]
+        posterior = [] if log10_pr is None else [Cell(units.posterior(value, log10_pr))]
         rows.append([Cell(str(rank)), Cell(units.power_of_ten(value)), *posterior, Cell(", ".join(changes))])
     page.table(["Rank", "Weight", *["Posterior"] * (log10_pr is not None), "Differs from the best in"], rows)
 

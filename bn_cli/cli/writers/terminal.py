@@ -1,6 +1,7 @@
 """The look that all output for people shares."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product, repeat, zip_longest
 from typing import IO, NamedTuple
 
 from rich.cells import cell_len
@@ -12,8 +13,12 @@ from rich.text import Text
 from bn_cli.names import printable
 
 _WIDEST_BAR = 30
-_WIDEST_COLUMN = 36  # a longer cell pushes the rest of its row along
+_WIDEST_COLUMN = 36  # in a file or a pipe, where a longer cell pushes the rest of its row along
+_NARROWEST_COLUMN = 4
+_LONGEST_WORD = 16
+_SEGMENTS_AT_ONCE = 10_000
 _GAP = "  "
+_DIM, _BAR = Style(dim=True), Style(color="cyan")
 
 
 class Cell(NamedTuple):
@@ -48,33 +53,56 @@ class Page:
         self, header: Sequence[str], rows: Sequence[Sequence[Cell]], bars: Sequence[float | None] | None = None
     ) -> None:
         """A bar from 0 to 1 may end each row. Laid out here: rich's Table takes seconds for a thousand variables."""
-        lines = [[Cell(title, "bold") for title in header], *rows]
-        lines = [[Cell(printable(text), style) for text, style in line] for line in lines]
-        widths = [
-            min(max([cell_len(text) for text, _ in column]), _WIDEST_COLUMN) for column in zip(*lines, strict=True)
-        ]
+        widths = self._widths(header, rows)
         used = sum(widths) + len(_GAP) * len(widths)
         bar_width = min(self.console.width - used, _WIDEST_BAR) if bars and not self.console.options.ascii_only else 0
-        rule = ("-" if self.console.options.ascii_only else "─") * (
-            used + bar_width if bar_width > 0 else used - len(_GAP)
-        )
-        segments = []
-        for at, line in enumerate(lines):
-            row = []
-            for (text, style), width in zip(line, widths, strict=True):
-                row += [
-                    Segment(text, Style.parse(style) if style else None),
-                    Segment(" " * (width - cell_len(text)) + _GAP),
-                ]
-            if at and bars and (share := bars[at - 1]) and bar_width > 0:
-                row.append(Segment(_bar(share, bar_width), Style.parse("cyan")))
-            segments += _without_trailing_blanks(row)
-            if not at:
-                segments += [Segment(rule, Style.parse("dim")), Segment.line()]
+        rule = "-" if self.console.options.ascii_only else "─"
+        segments = self._row([Cell(title, "bold") for title in header], widths, "")
+        segments += [Segment(rule * (used + bar_width if bar_width > 0 else used - len(_GAP)), _DIM), Segment.line()]
+        for row, share in zip(rows, bars or repeat(None), strict=False):
+            segments += self._row(row, widths, _bar(share, bar_width) if share and bar_width > 0 else "")
+            if len(segments) > _SEGMENTS_AT_ONCE:
+                self._print(segments)
+                segments = []
         self._print(segments)
+
+    def _widths(self, header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[int]:
+        """On a terminal the widest columns give way until the table fits, but no number or short word is broken."""
+        columns = [{printable(row[at].text) for row in rows} for at in range(len(header))]
+        widths = [max(map(cell_len, {printable(title), *texts})) for title, texts in zip(header, columns, strict=True)]
+        if not self.console.is_terminal:
+            return [min(width, _WIDEST_COLUMN) for width in widths]
+        room = self.console.width - len(_GAP) * (len(widths) - 1)
+        headed = [_longest_word({title, *texts}) for title, texts in zip(header, columns, strict=True)]
+        for least, most in product((headed, list(map(_longest_word, columns))), range(room, 0, -1)):
+            narrowed = [min(width, max(most, floor)) for width, floor in zip(widths, least, strict=True)]
+            if sum(narrowed) <= room:
+                return narrowed
+        return widths
+
+    def _row(self, cells: Sequence[Cell], widths: Sequence[int], bar: str) -> list[Segment]:
+        segments = []
+        wrapped = [self._wrapped(printable(cell.text), width) for cell, width in zip(cells, widths, strict=True)]
+        for texts in zip_longest(*wrapped, fillvalue=""):
+            line = []
+            for text, cell, width in zip(texts, cells, widths, strict=True):
+                style = Style.parse(cell.style) if cell.style else None
+                line += [Segment(text, style), Segment(" " * (width - cell_len(text)) + _GAP)]
+            segments += _without_trailing_blanks([*line, Segment(bar, _BAR)])
+            bar = ""
+        return segments
+
+    def _wrapped(self, text: str, width: int) -> list[str]:
+        if cell_len(text) <= width or not self.console.is_terminal:
+            return [text]
+        return [line.plain.rstrip() for line in Text(text).wrap(self.console, width, overflow="fold")]
 
     def _print(self, segments: Iterable[Segment]) -> None:
         self.console.print(Segments(segments), crop=False)
+
+
+def _longest_word(texts: Iterable[str]) -> int:
+    return min(max([_NARROWEST_COLUMN, *[cell_len(word) for text in texts for word in text.split()]]), _LONGEST_WORD)
 
 
 def _bar(share: float, width: int) -> str:
