@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from bn_cli.errors import InputError
 from bn_cli.model import Array
 from bn_cli.options import Options
 from bn_cli.relational.frequencies import Frequency
+from bn_cli.relational.ground.scale import Imprecise
 from bn_cli.relational.methods import distribution, sigmoid
 from bn_cli.relational.model import MOST_INDIVIDUALS, MOST_WEIGHT, RelationalModel, Semantics
 from bn_cli.relational.situation import Situation, TooFew
@@ -179,9 +181,10 @@ class _Search:
             while damping < 1e12:
                 step = np.linalg.solve(information + damping * ridge, gradient) / scales
                 trial = np.clip(values + step, -MOST_WEIGHT / 2, MOST_WEIGHT / 2)
-                gain = self.log_likelihood(trial_odds := self._log_odds(trial)) - height
-                if gain >= 0:
-                    break
+                with suppress(Imprecise):  # a wild step, which more damping shortens
+                    gain = self.log_likelihood(trial_odds := self._log_odds(trial)) - height
+                    if gain >= 0:
+                        break
                 damping *= 8
             else:
                 return _Peak(values, height, converged=True)

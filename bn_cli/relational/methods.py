@@ -84,7 +84,7 @@ def count_or_ground(
     except OutOfTime:
         raise
     except OutOfReach as error:
-        raise OutOfReach(f"{error}\nIt has to be grounded, because {reason}.") from None
+        raise type(error)(f"{error}\nIt has to be grounded, because {reason}.") from None
 
 
 def _is_small(situation: Situation, asked: Sequence[Atom] | None) -> bool:
@@ -116,12 +116,13 @@ def distribution(situation: Situation, atom: Atom, options: Options) -> Distribu
         from bn_cli.relational.ground.grounding import ground
 
         found = ground(situation, options, [atom])
-        position, weights = found.positions[atom], []
+        position, log10s = found.positions[atom], []
         for state in range(len(atom.predicate.states)):
             evidence = {position: state, **found.evidence}
-            log10 = pr(found.network, evidence, options).log10_pr if evidence[position] == state else -math.inf
-            weights.append(Decimal(log10 * math.log(10)))
-        return Distribution(weights, "grounded")
+            log10s.append(pr(found.network, evidence, options).log10_pr if evidence[position] == state else -math.inf)
+        answer = Distribution([Decimal(log10 * math.log(10)) for log10 in log10s], "grounded")
+        found.scale.check_logarithm(max(log10s), min(abs(answer.log_odds(state)) for state in range(len(log10s))))
+        return answer
 
     partitions = by_state(situation, atom)
     return count_or_ground(situation, [atom], options, partitions, partial(Distribution, method="lifted"), grounded)

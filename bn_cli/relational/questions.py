@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
 from itertools import islice
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from bn_cli.errors import ImpossibleEvidence
 from bn_cli.model import Network
 from bn_cli.options import Options
 from bn_cli.relational.ground.grounding import Purpose, ground, plain
+from bn_cli.relational.ground.scale import OPTIMUM_TOLERANCE, TOLERANCE, Scale
 from bn_cli.relational.lifted.partition import Partition
 from bn_cli.relational.logic import Atom
 from bn_cli.relational.mean_field import MeanField
 from bn_cli.relational.methods import Distribution, by_state, count_or_ground
 from bn_cli.relational.model import RelationalModel
-from bn_cli.relational.precise import precisely
+from bn_cli.relational.precise import NEVER, precisely
 from bn_cli.relational.situation import Situation
 from bn_cli.results import Beliefs, Explanation, Probability, Result, Stats
 
@@ -37,6 +38,7 @@ class Grounded:
     evidence: list[tuple[str, str]]
     likelihoods: _Likelihoods
     options: Options
+    scale: Scale
 
 
 class Question:
@@ -66,24 +68,26 @@ class Question:
         name = situation.model.atom_name
         seeds = [*(self._asked or ()), *(atom for atom, _ in soft)]
         if self._names_variables:  # which must then all be there, as `bn order` has them
-            whole, purpose = True, "any"
+            whole, purpose = True, "any" if purpose == "any" else "named"
         found = ground(situation, options, seeds, whole, purpose)
         variables = found.network.variables
         evidence = [(variables[at].name, variables[at].states[state]) for at, state in found.evidence.items()]
         likelihoods = [(name(atom), weights) for atom, weights in soft]
-        return Grounded(found.network, [*map(name, self._asked or ())], evidence, likelihoods, options)
+        if improved := options.improved:
+            options = replace(options, improved=lambda result: improved(_restored(result, found.scale.constant)))
+        return Grounded(found.network, [*map(name, self._asked or ())], evidence, likelihoods, options, found.scale)
 
     def bel(self, joint: bool, answer: Callable[[Grounded], Beliefs]) -> Beliefs:
         situation = self._situation
 
         def grounded(options: Options) -> Beliefs:
-            found = self._labelled(answer(self._ground(situation, self._soft, not self._asked, "sum", options)))
-            # Under mln that figure is Z(e), and of just the part that was grounded.
-            return (
-                replace(found, log10_pr=None, log10_lower=None, log10_upper=None)
-                if situation.semantics == "mln"
-                else found
-            )
+            question = self._ground(situation, self._soft, not self._asked, "sum", options)
+            found = self._labelled(answer(question))
+            if found.log10_pr is not None:
+                question.scale.check(found.log10_pr, _harmless_shift(found))
+            if situation.semantics == "mln":  # that figure is Z(e), and of just the part that was grounded
+                return replace(found, log10_pr=None, log10_lower=None, log10_upper=None)
+            return _restored(found, question.scale.constant)
 
         if joint or not self._countable:
             return grounded(self._options)
@@ -111,44 +115,49 @@ class Question:
         partitions = [partition for atom in typical for partition in by_state(situation, atom)]
         return count_or_ground(situation, self._asked, self._options, partitions, counted, grounded)
 
+    @precisely
     def pr(self, answer: Callable[[Grounded], Probability]) -> Probability:
         situation = self._situation
+        weight, scale = self._weight(situation, answer)
         if situation.semantics != "mln":
-            return self._labelled(self._weight(situation, answer)[0])
-        weight, log_weight = self._weight(situation, answer)
-        total, log_total = weight, log_weight
-        if situation.evidence or situation.tallies or self._soft:
-            total, log_total = self._weight(replace(situation, evidence={}, tallies=()), answer, bare=True)
+            return self._labelled(_checked(weight, scale))
+        total, total_scale = weight, scale
+        if observed := situation.evidence or situation.tallies or self._soft:
+            total, total_scale = self._weight(replace(situation, evidence={}, tallies=()), answer, bare=True)
         if total.log10_pr == -math.inf:
             raise ImpossibleEvidence("no world satisfies the hard formulae")
+        # The constants may be huge and nearly equal, so they are subtracted before either is rounded.
+        offset = float((scale.constant - total_scale.constant) / _LOG_TEN)
         found = replace(
             weight,
-            log10_pr=_log10_ratio(log_weight, log_total),
-            log10_z=total.log10_pr,
+            log10_pr=weight.log10_pr - total.log10_pr + offset,
+            log10_z=_checked(total, total_scale).log10_pr,
             exact=weight.exact and total.exact,
         )
+        if observed and found.exact:
+            scale.check_logarithm(weight.log10_pr, found.log10_pr * math.log(10))
+            total_scale.check_logarithm(total.log10_pr, found.log10_pr * math.log(10))
         if self._options.approximate:
             (least, most), (least_total, most_total) = _bounds(weight), _bounds(total)
-            bounds = (least - most_total, most - least_total) if not found.exact else (found.log10_pr,) * 2
+            bounds = least - most_total + offset, most - least_total + offset
+            bounds = (found.log10_pr,) * 2 if found.exact else bounds
             found = replace(found, log10_lower=bounds[0], log10_upper=bounds[1] if self._soft else min(bounds[1], 0.0))
         return self._labelled(found)
 
     def _weight(
         self, situation: Situation, answer: Callable[[Grounded], Probability], bare: bool = False
-    ) -> tuple[Probability, Decimal]:
-        """Z under the evidence, and its natural log with all the digits that were found."""
+    ) -> tuple[Probability, Scale]:
+        """Z under the evidence, but for the constant of the scale."""
 
-        def grounded(options: Options) -> tuple[Probability, Decimal]:
+        def grounded(options: Options) -> tuple[Probability, Scale]:
             options = replace(plain(options), approximate=options.approximate) if bare else options
-            found = answer(
-                self._ground(situation, [] if bare else self._soft, situation.semantics == "mln", "sum", options)
-            )
-            return found, precisely(_LOG_TEN.__mul__)(Decimal(found.log10_pr))
+            question = self._ground(situation, [] if bare else self._soft, situation.semantics == "mln", "sum", options)
+            return answer(question), question.scale
 
-        def counted(log_weights: list[Decimal]) -> tuple[Probability, Decimal]:
-            log10 = float(log_weights[0] / _LOG_TEN)
+        def counted(log_weights: list[Decimal]) -> tuple[Probability, Scale]:
+            log10, scale = (-math.inf, Scale()) if log_weights[0] == NEVER else (0.0, Scale(log_weights[0]))
             bound = log10 if self._options.approximate else None
-            return Probability(log10_pr=log10, log10_lower=bound, log10_upper=bound, stats=self._stats), log_weights[0]
+            return Probability(log10_pr=log10, log10_lower=bound, log10_upper=bound, stats=self._stats), scale
 
         if situation.semantics == "mean-field" or not (self._countable or bare):
             return grounded(self._options)
@@ -156,10 +165,20 @@ class Question:
         return count_or_ground(situation, asked, self._options, [partial(Partition, situation)], counted, grounded)
 
     def mpe(self, answer: Callable[[Grounded], Explanation]) -> Explanation:
-        return self._labelled(answer(self.grounded(whole=True, purpose="maximum")))
+        return self._explanation(answer, whole=True)
 
     def map(self, answer: Callable[[Grounded], Explanation]) -> Explanation:
-        return self._labelled(answer(self.grounded(whole=self._situation.semantics == "mln", purpose="maximum")))
+        return self._explanation(answer, whole=self._situation.semantics == "mln")
+
+    def _explanation(self, answer: Callable[[Grounded], Explanation], whole: bool) -> Explanation:
+        question = self.grounded(whole, "maximum")
+        found = answer(question)
+        if found.exact:
+            question.scale.check(found.top[-1].log10_value if found.top else found.log10_value, OPTIMUM_TOLERANCE)
+        found = _restored(found, question.scale.constant)
+        if found.log10_pr is not None and question.scale.rounding(found.log10_pr) > OPTIMUM_TOLERANCE:
+            found = replace(found, log10_pr=None)  # a posterior would be the difference of two huge numbers
+        return self._labelled(found)
 
     def _labelled(self, result: _Result) -> _Result:
         situation = self._situation
@@ -173,9 +192,29 @@ class Question:
         )
 
 
-@precisely
-def _log10_ratio(log_weight: Decimal, log_total: Decimal) -> float:
-    return float((log_weight - log_total) / _LOG_TEN)
+def _harmless_shift(found: Beliefs) -> float:
+    """In the log weights. It moves a probability in proportion to its distance from 0 and 1."""
+    chances = (chance for marginal in found.marginals.values() for chance in marginal.values())
+    doubt = max((min(chance, 1 - chance) for chance in chances), default=0)
+    return math.log1p(TOLERANCE / max(2 * doubt, 1e-100))
+
+
+def _checked(found: Probability, scale: Scale) -> Probability:
+    restored = _restored(found, scale.constant)
+    if found.exact:
+        scale.check_logarithm(found.log10_pr, restored.log10_pr * math.log(10))
+    return restored
+
+
+def _restored(found: _Result, constant: Decimal) -> _Result:
+    """With the constant back in every weight."""
+    offset = float(constant / _LOG_TEN)
+    changes: dict[str, Any] = {
+        name: value + offset for name, value in vars(found).items() if name.startswith("log10_") and value is not None
+    }
+    if isinstance(found, Explanation) and found.top:
+        changes["top"] = tuple([replace(one, log10_value=one.log10_value + offset) for one in found.top])
+    return replace(found, **changes)
 
 
 def _bounds(found: Probability) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 from bn_cli.errors import BnError, ImpossibleEvidence, InputError, OutOfReach
 from bn_cli.names import listing
 from bn_cli.options import Options, OutOfTime
+from bn_cli.relational.ground.scale import Imprecise
 from bn_cli.relational.growth import Growth, growth
 from bn_cli.relational.log_odds import LogOdds, log_odds_of
 from bn_cli.relational.methods import Method, distribution, sigmoid
@@ -193,7 +194,7 @@ class _Run:
         except OutOfTime:
             raise
         except (OutOfReach, ImpossibleEvidence) as error:
-            if isinstance(error, OutOfReach):
+            if isinstance(error, OutOfReach) and not isinstance(error, Imprecise):  # which turns on the weights too
                 self._beyond.append((semantics, query, sizes))
             where = "".join(f", {name} = {size}" for name, size in sizes.items())
             self.failure = self.failure or type(error)(f"{query} under {semantics}{where}: {error}")

@@ -16,11 +16,11 @@ from bn_cli.relational.logic import BOOLEAN, FALSE, TRUE, And, Atom, Formula, If
 from bn_cli.relational.model import RelationalModel
 
 SMALL = 256  # entries; a larger formula is taken apart
+WITHIN_RANGE = 200.0  # log weights that are safe as plain doubles
 
 _GATE = 16  # entries that one link of a chain reads
 _MOST_ENTRIES = 2**25  # of one table
 _MOST_AXES = 32
-_WITHIN_RANGE = 200.0  # log weights that are safe as plain doubles
 
 
 class TooLarge(OutOfReach):
@@ -35,7 +35,7 @@ def checked_grid(atoms: Sequence[Atom]) -> dict[Atom, Integers]:
 
 def weights(log_weights: Array) -> tuple[Array, bool]:
     """The values of a factor, and whether they are logarithmic."""
-    if np.any(np.isfinite(log_weights) & (abs(log_weights) > _WITHIN_RANGE)):
+    if np.any(np.isfinite(log_weights) & (abs(log_weights) > WITHIN_RANGE)):
         return np.array(log_weights), True
     return np.asarray(np.exp(log_weights)), False
 

@@ -5,6 +5,7 @@ One variable for a count of n would need n tables of n² entries. A few digits w
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
@@ -16,8 +17,11 @@ from bn_cli.options import Options
 from bn_cli.relational import logic
 from bn_cli.relational.counts import Count
 from bn_cli.relational.ground.circuit import Circuit
+from bn_cli.relational.ground.scale import LogWeights
 from bn_cli.relational.logic import BOOLEAN, FALSE, TRUE, Atom, Formula, Integers, Not
 from bn_cli.relational.polynomial import Polynomial
+from bn_cli.relational.precise import NEVER
+from bn_cli.relational.situation import Tally
 
 _MOST_BASE = 32
 _ALWAYS_DIRECT = 64  # entries of a table over the counted atoms themselves
@@ -47,6 +51,7 @@ class Reading:
     """Some counts, as functions of a few atoms."""
 
     numbers: Mapping[str, _Number]
+    limits: Mapping[str, tuple[int, int]]  # the least and the most that each can be
 
     @property
     def atoms(self) -> list[Atom]:
@@ -55,32 +60,61 @@ class Reading:
     def values(self, states: Mapping[Atom, Integers]) -> dict[str, Integers]:
         return {symbol: number.values(states) for symbol, number in self.numbers.items()}
 
-    def log_weights(self, polynomials: Sequence[Polynomial], states: Mapping[Atom, Integers]) -> list[Array]:
-        counts = self.values(states)
-        doubles = {symbol: values.astype(float) for symbol, values in counts.items()}
+    def magnitude(self, polynomials: Sequence[Polynomial]) -> float:
+        most = {symbol: float(most) for symbol, (_, most) in self.limits.items()}
+        return max(one.finite.magnitude(most) for one in polynomials)
+
+    def log_weights(
+        self, polynomials: Sequence[Polynomial], states: Mapping[Atom, Integers], exactly: bool
+    ) -> list[LogWeights]:
+        # The digits can spell counts that never occur, whose weights must not pass for a table's peak.
+        counts = {symbol: np.asarray(one.clip(*self.limits[symbol])) for symbol, one in self.values(states).items()}
         whole = {symbol: values.astype(object) for symbol, values in counts.items()}
-        return [np.where(one.broken.value(whole, int) == 0, one.finite.value(doubles), -np.inf) for one in polynomials]
+        doubles = {symbol: values.astype(float) for symbol, values in counts.items()}
+        return [
+            np.where(one.broken.value(whole, int) == 0, one.finite.value(whole, Decimal), np.asarray(NEVER))
+            if exactly
+            else np.where(one.broken.value(whole, int) == 0, one.finite.value(doubles), -np.inf)
+            for one in polynomials
+        ]
 
 
 class Counters:
     """Everything that reads a count shares its counter."""
 
-    def __init__(self, circuit: Circuit, sizes: Mapping[str, int], known: Mapping[Atom, int], options: Options) -> None:
+    def __init__(
+        self,
+        circuit: Circuit,
+        sizes: Mapping[str, int],
+        known: Mapping[Atom, int],
+        tallies: Sequence[Tally],
+        options: Options,
+    ) -> None:
         self._circuit = circuit
         self._sizes = sizes
         self._known = known
+        self._observed: dict[Count, tuple[int, int]] = {}
+        for predicate, state, number, _ in tallies:
+            self._observed[Count.of(predicate, state)] = number, number
+            if len(predicate.states) == 2:
+                self._observed[Count.of(predicate, 1 - state)] = (sizes[predicate.populations[0]] - number,) * 2
         self._options = options
         self._direct: dict[Count, _Number] = {}
         self._counted: dict[Count, _Number] = {}
 
     def reading(self, counts: Mapping[str, Count]) -> Reading:
         """From the counted atoms themselves, if they have fewer joint states than the counts."""
-        direct = Reading({symbol: self._spelt_out(count) for symbol, count in counts.items()})
+        numbers = {symbol: self._spelt_out(count) for symbol, count in counts.items()}
+        limits = {
+            symbol: self._observed.get(counts[symbol], (one.offset, one.offset + len(one.truths)))
+            for symbol, one in numbers.items()
+        }
+        direct = Reading(numbers, limits)
         most = min(max(prod(len(one.truths) + 1 for one in direct.numbers.values()), _ALWAYS_DIRECT), _NEVER_DIRECT)
         few = all(len(one.atoms) <= most.bit_length() for one in direct.numbers.values())
         if few and logic.entries_of(direct.atoms) <= most:
             return direct
-        return Reading({symbol: self._counter(count) for symbol, count in counts.items()})
+        return Reading({symbol: self._counter(count) for symbol, count in counts.items()}, limits)
 
     def _spelt_out(self, count: Count) -> _Number:
         if count.formula is True:

@@ -1,9 +1,10 @@
 """A factor for each instance of a formula under mln, and a conditional table for each atom under rlr."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from math import prod
+from math import inf, prod
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -14,17 +15,22 @@ from bn_cli.model import Array, Network
 from bn_cli.options import Options
 from bn_cli.relational import logic
 from bn_cli.relational.counts import Count, Counts, logits
-from bn_cli.relational.ground.circuit import SMALL, Circuit, TooLarge, checked_grid, weights
+from bn_cli.relational.ground.circuit import SMALL, WITHIN_RANGE, Circuit, TooLarge, checked_grid
 from bn_cli.relational.ground.counters import Counters
 from bn_cli.relational.ground.density import HOPELESS_WIDTH, is_hopeless, rules_a_state_out
 from bn_cli.relational.ground.needs import Needs
+from bn_cli.relational.ground.scale import LogWeights, Scale, Scaled, Scaler, decimals
 from bn_cli.relational.logic import TRUE, Atom, Binding, Same
 from bn_cli.relational.model import Rule, WeightedFormula, is_hard
-from bn_cli.relational.ownership import rules_of
+from bn_cli.relational.ownership import Owned, rules_of
+from bn_cli.relational.precise import as_written, precisely
 from bn_cli.relational.situation import Situation
 
 # For a sum or a maximum the evidence goes into the formulae, which leaves the network good for no other evidence.
-Purpose: TypeAlias = Literal["sum", "maximum", "any"]
+# For "named" variables it stays outside, and for "any" purpose no constant is taken out either.
+Purpose: TypeAlias = Literal["sum", "maximum", "named", "any"]
+
+_OPEN_TO_EVIDENCE = ("named", "any")
 
 _Table: TypeAlias = tuple[Sequence[Atom], Array]  # of log weights
 
@@ -36,6 +42,7 @@ class Grounding:
     network: Network
     evidence: dict[int, int]
     positions: Mapping[Atom, int]
+    scale: Scale
 
 
 def ground(
@@ -44,7 +51,7 @@ def ground(
     """What bears on the asked atoms, or the whole model."""
     if situation.semantics == "mean-field":
         raise InputError("mean-field gives the probabilities of single atoms only; use --semantics rlr")
-    needs = Needs(situation, None if whole else asked, cut_at_evidence=purpose != "any")
+    needs = Needs(situation, None if whole else asked, cut_at_evidence=purpose not in _OPEN_TO_EVIDENCE)
     needs.check_size()
     return _Grounder(situation, needs, options, purpose).grounding(asked)
 
@@ -59,11 +66,14 @@ class _Grounder:
         self._situation = situation
         self._needs = needs
         self._options = options
-        self._known = situation.evidence if purpose != "any" else {}
+        self._known = {} if purpose in _OPEN_TO_EVIDENCE else situation.evidence
         # Search can find a maximum at any width, and an observed count can fix every atom.
         self._width_decides = purpose == "sum" and not options.approximate and not situation.tallies
         self._circuit = Circuit(situation.model)
-        self._counters = Counters(self._circuit, situation.sizes, self._known, options)
+        # A trace shows ordinary weights as the file has them.
+        self._scaler = Scaler(self._circuit, inf if purpose == "any" else WITHIN_RANGE if options.trace else 0)
+        tallies = () if purpose in _OPEN_TO_EVIDENCE else situation.tallies
+        self._counters = Counters(self._circuit, situation.sizes, self._known, tallies, options)
         self._templates: dict[tuple[object, ...], tuple[list[int], Array]] = {}
         self._comparisons: dict[Rule, list[Same]] = {
             rule: [part for part in logic.subformulae(rule.formula) if isinstance(part, Same)]
@@ -72,6 +82,7 @@ class _Grounder:
         }
         self._dead_ends: dict[Atom, tuple[Atom, Atom]] = {}  # by typical atom: one such atom, and its flag
 
+    @precisely
     def grounding(self, asked: Sequence[Atom]) -> Grounding:
         situation, circuit = self._situation, self._circuit
         directed = situation.semantics == "rlr"
@@ -85,14 +96,14 @@ class _Grounder:
         if directed:
             for done, atom in enumerate(atoms):
                 self._options.report("Grounding", done / len(atoms))
-                with _blaming(" and ".join(str(owned.rule) for owned, _ in rules_of(situation.model, atom)[:3])):
-                    self._add_distribution(atom)
+                self._add_distribution(atom)
         else:
             for rule in sorted(self._needs.instances, key=is_hard, reverse=True):
                 with _blaming(str(rule)):
                     self._add_factors(rule)
         observed = {**situation.evidence, **dict.fromkeys(self._tally_flags(), TRUE)}
         evidence = {circuit.positions[atom]: state for atom, state in observed.items() if atom in circuit.positions}
+        scale = self._scaler.finish()
         network = circuit.network(bayesian=directed)
         for atom, flag in self._dead_ends.values():
             if pr(network, evidence | {circuit.positions[flag]: TRUE}, plain(self._options)).log10_pr > -np.inf:
@@ -100,7 +111,7 @@ class _Grounder:
                 raise InputError(
                     f"{atom.predicate.place}: for some states of its parents, the hard formulae leave {name} no value"
                 )
-        return Grounding(network, evidence, circuit.positions)
+        return Grounding(network, evidence, circuit.positions, scale)
 
     def _tally_flags(self) -> Iterator[Atom]:
         for predicate, state, wanted, _ in self._situation.tallies:
@@ -108,18 +119,22 @@ class _Grounder:
             yield self._circuit.flag(reading.atoms, reading.values(checked_grid(reading.atoms))[""] == wanted)
 
     def _add_factors(self, rule: Rule) -> None:
+        scaler, name = self._scaler, str(rule)
         if self._needs.is_counted(rule):
             counts = Counts(self._situation.model)
             polynomial = counts.log_weight(rule, rule.variables, {}, {})
             reading = self._counters.reading(counts.used_in([polynomial]))
             self._width_decides &= not is_hard(rule)
-            (values,) = reading.log_weights([polynomial], checked_grid(reading.atoms))
-            self._circuit.add(reading.atoms, *weights(np.broadcast_to(values, logic.shape_of(reading.atoms))))
+            states = checked_grid(reading.atoms)
+            exactly = scaler.takes_decimals(reading.magnitude([polynomial]), logic.entries_of(states), name)
+            (values,) = reading.log_weights([polynomial], states, exactly)
+            scaler.add(reading.atoms, scaler.scaled(np.broadcast_to(values, logic.shape_of(states))), name)
             return
-        copies = float(prod(self._situation.sizes[population] for population in rule.repeats))
+        copies = prod(self._situation.sizes[population] for population in rule.repeats)
+        exactly = scaler.takes_decimals(_magnitude(rule) * copies, SMALL, name)
         instances = self._needs.spelt_out(self._needs.projected(rule, rule.used))
-        shared: dict[object, tuple[Array, bool]] = {}
-        constant = 0.0
+        shared: dict[object, Scaled] = {}
+        settled: Counter[float] = Counter()
         for done, individuals in enumerate(instances):
             if done % 1024 == 0:
                 self._options.report("Grounding", done / len(instances))
@@ -127,14 +142,14 @@ class _Grounder:
                 self._check_width()
             scope, log_weights = self._instance(rule, dict(zip(rule.used, individuals, strict=True)))
             if not scope:
-                constant += float(log_weights) * copies
+                settled[float(log_weights)] += copies
                 continue
             if (key := (log_weights.shape, log_weights.tobytes())) not in shared:
-                shared[key] = weights(log_weights * copies)
+                shared[key] = scaler.scaled(decimals(log_weights) * copies if exactly else log_weights * float(copies))
                 self._width_decides &= not rules_a_state_out(log_weights)
-            self._circuit.add(scope, *shared[key])
-        if constant:
-            self._circuit.add((), *weights(np.array(constant)))
+            scaler.add(scope, shared[key], name)
+        if constant := sum(as_written(log_weight) * times for log_weight, times in settled.items()):
+            scaler.add((), scaler.scaled(np.asarray(constant, dtype=object)), name)
         if len(instances) >= _WORTH_A_LOOK:
             self._check_width()
 
@@ -176,26 +191,47 @@ class _Grounder:
         return ([*atoms, child], values) if child and written else (atoms, values[..., 0])
 
     def _add_distribution(self, atom: Atom) -> None:
-        model = self._situation.model
-        rules = rules_of(model, atom)
+        rules = rules_of(self._situation.model, atom)
+        name = " and ".join(map(str, sorted((owned.rule for owned, _ in rules), key=_magnitude, reverse=True)[:3]))
+        with _blaming(name):
+            parents, log_weights = self._logits(atom, rules, name)
+            if (dead := (log_weights == -np.inf).all(axis=-1)).any():
+                # Such a row is an error only if its parents can be in those states.
+                if (typical := self._situation.typical(atom)) not in self._dead_ends:
+                    self._dead_ends[typical] = atom, self._circuit.flag(parents, dead)
+                log_weights[dead] = 0
+            log_weights = log_weights - log_weights.max(axis=-1, keepdims=True)
+            doubles = log_weights.astype(float, copy=False)
+            totals = np.logaddexp.reduce(doubles, axis=-1, keepdims=True)
+            # An observed state may be hugely unlikely in every row. A trace, though, names whole distributions.
+            if log_weights.dtype == object and atom in self._known and not self._options.trace:
+                likelihood = (log_weights - decimals(totals))[..., self._known[atom]]
+                self._scaler.add(parents, self._scaler.scaled(likelihood), name)
+            else:
+                self._scaler.add([*parents, atom], self._scaler.scaled(doubles - totals), name)
+
+    def _logits(self, atom: Atom, rules: Sequence[tuple[Owned, Binding]], name: str) -> tuple[list[Atom], LogWeights]:
+        """The atom's parents, and its log weights with an axis for each of them and a last one for itself."""
         tables = [self._instance(owned.rule, binding, atom) for owned, binding in rules if not owned.summed]
-        aggregate = logits(model, atom, aggregates_only=True) if len(tables) < len(rules) else None
+        aggregate = logits(self._situation.model, atom, aggregates_only=True) if len(tables) < len(rules) else None
         reading = self._counters.reading(aggregate.used if aggregate else {})
         seen = [*(one for scope, _ in tables for one in scope), *reading.atoms]
         parents = [one for one in dict.fromkeys(seen) if one != atom]
         states = checked_grid([*parents, atom])
-        log_weights = np.zeros(logic.shape_of(states))
+        magnitude = sum(_magnitude(owned.rule) for owned, _ in rules if not owned.summed)
+        magnitude += reading.magnitude(aggregate.states) if aggregate else 0
+        exactly = self._scaler.takes_decimals(magnitude, logic.entries_of(states), name)
+        log_weights: LogWeights = np.zeros(logic.shape_of(states), dtype=object if exactly else float)
         for scope, values in tables:
-            log_weights += values[tuple(states[one] for one in scope)]
-        for state, values in enumerate(reading.log_weights(aggregate.states, states) if aggregate else ()):
-            log_weights[..., state : state + 1] += values
-        if (dead := np.isneginf(log_weights).all(axis=-1)).any():
-            # Such a row is an error only if its parents can be in those states.
-            if (typical := self._situation.typical(atom)) not in self._dead_ends:
-                self._dead_ends[typical] = atom, self._circuit.flag(parents, dead)
-            log_weights[dead] = 0
-        log_weights -= log_weights.max(axis=-1, keepdims=True)
-        self._circuit.add(states, *weights(log_weights - np.logaddexp.reduce(log_weights, axis=-1, keepdims=True)))
+            log_weights += (decimals(values) if exactly else values)[tuple(states[one] for one in scope)]
+        for state, counted in enumerate(reading.log_weights(aggregate.states, states, exactly) if aggregate else ()):
+            log_weights[..., state : state + 1] += counted
+        return parents, log_weights
+
+
+def _magnitude(rule: Rule) -> float:
+    """Of one instance's log weight. That of a table's entry is never huge."""
+    return abs(rule.weight or 0) if isinstance(rule, WeightedFormula) else 0
 
 
 def _squeezed(atoms: Sequence[Atom], values: Array) -> _Table:

@@ -1,0 +1,134 @@
+"""A small weight among huge ones counts in full, or the question is refused."""
+
+import math
+import random
+from collections import Counter
+from decimal import Decimal
+from functools import reduce
+from itertools import product
+
+import pytest
+from relational.reading import written
+
+import bn_cli
+from bn_cli import Options, OutOfReach, api
+from bn_cli.relational.precise import log_add, precisely
+
+GROUNDED = Options(heuristic="min-fill")
+P = 1 / (1 + math.exp(-0.3))
+HEAD = "population P = 1e9\npopulation C = 2\npredicate a\npredicate b\npredicate s(C)\n0.3: a\n"
+AGREEING = HEAD + "2: a | (exists c: s(c)) for x in P, y in P\n2: !a | (exists c: s(c)) for x in P, y in P"
+CANCELLING = HEAD + "10: a & b for x in P, y in P\n10: b & !a for x in P, y in P\n1: b | exists c: s(c)"
+OPPOSED = HEAD + "param w = 2\nw: a for x in P, y in P\nw: !a & b for x in P, y in P\n1: b | exists c: s(c)"
+
+
+@pytest.mark.parametrize("text", [AGREEING, CANCELLING])
+def test_every_route_keeps_a_small_weight(text: str) -> None:
+    model = written(text)
+    rows = api.sweep(model, ["a"], sizes={"P": [10, 10**6, 10**9]}).rows
+    assert [(row.method, row.log_odds) for row in rows] == [("grounded", pytest.approx(0.3, abs=1e-12))] * 3
+    for joint in (False, True):
+        assert bn_cli.bel(model, ["a"], joint=joint).marginals["a"]["true"] == pytest.approx(P, abs=1e-12)
+    assert bn_cli.pr(model, {"a": "true"}).log10_pr == pytest.approx(math.log10(P), abs=1e-12)
+    for sign, best in (("", "true"), ("-", "false")):
+        signed = written(text.replace("0.3", sign + "0.3"))
+        assert bn_cli.mpe(signed, top=2).assignment["a"] == bn_cli.map(signed, ["a"]).assignment["a"] == best
+
+
+def test_the_constant_is_put_back() -> None:
+    model, expected = written(AGREEING), pytest.approx(4e18 / math.log(10))
+    assert bn_cli.pr(model).log10_z == expected
+    assert [one.log10_value for one in bn_cli.mpe(model, top=2).top or ()] == [expected] * 2
+    assert bn_cli.mpe(model, options=Options(approximate=True)).log10_upper == expected
+    assert bn_cli.pr(api.ground(model).network).log10_pr == expected
+
+
+def test_huge_weights_that_oppose_each_other_are_refused() -> None:
+    model = written(OPPOSED)
+    for ask in (
+        lambda: bn_cli.bel(model, ["a"]),
+        lambda: bn_cli.bel(model, ["a", "b"], joint=True),
+        lambda: bn_cli.pr(model, {"a": "true"}),
+        lambda: bn_cli.mpe(model),
+        lambda: bn_cli.map(model, ["a"]),
+    ):
+        with pytest.raises(OutOfReach, match=r"rounding may shift .* `w: .* \(model.wf:[89]\)"):
+            ask()
+    swept = api.sweep(model, ["a"], params={"w": [2, 0]})
+    assert "rounding" in str(swept.failure)
+    assert [row.params["w"] for row in swept.rows] == [0]
+
+
+def test_an_answer_that_rounding_cannot_move_is_given() -> None:
+    model = written("predicate a\npredicate b\n1e11: a\n1e12: !a & b")
+    assert bn_cli.bel(model, options=GROUNDED).marginals["a"]["true"] == 0
+
+
+@pytest.mark.parametrize("semantics", ["mln", "rlr"])
+@pytest.mark.parametrize("evidence", [{}, {"count(r)": "30%"}, {"q": "false", "count(r=false)": "7"}])
+def test_huge_counts_agree_with_counting(semantics: str, evidence: dict[str, str]) -> None:
+    model = written("""
+        population P = 40
+        predicate r(P)
+        predicate a
+        predicate q given r, a
+        0.3: a
+        0.7: q & a
+        1e12: q & r(x) & r(y)
+    """).with_semantics(semantics)
+    lifted, grounded = (bn_cli.bel(model, ["a", "q"], evidence, options=one) for one in (None, GROUNDED))
+    assert grounded.marginals["a"] == pytest.approx(lifted.marginals["a"], abs=1e-11)
+    counted = bn_cli.pr(model, evidence).log10_pr
+    assert bn_cli.pr(model, evidence, options=GROUNDED).log10_pr == pytest.approx(counted, rel=1e-11, abs=1e-11)
+
+
+def test_the_weights_of_an_rlr_child_cancel_exactly() -> None:
+    model = written("population P = 1e6\npredicate q\n1e12: q\n0.3: q\n-1e6: q for x in P").with_semantics("rlr")
+    assert bn_cli.bel(model, options=GROUNDED).marginals["q"]["true"] == pytest.approx(P, abs=1e-12)
+
+
+@precisely
+def right_or_refused(seed: int) -> bool:
+    rng, names = random.Random(seed), "abcde"
+    rules = [
+        (
+            Decimal(rng.choice(["0.3", "-0.7", "1.1", "1e4", "1e12", "1e12", "-1e12"])),
+            rng.choice([1, 10**6]),
+            rng.choice([all, any]),
+            {name: rng.random() < 0.5 for name in rng.sample(names, rng.randint(1, 3))},
+        )
+        for _ in range(6)
+    ]
+    lines = ["population P = 1e6", *(f"predicate {name}" for name in names)]
+    for weight, copies, test, literals in rules:
+        formula = (" & " if test is all else " | ").join("!" * (not on) + name for name, on in literals.items())
+        lines.append(f"{weight}: {formula}" + " for x in P" * (copies > 1))
+    model = written("\n".join(lines))
+    worlds = {
+        world: sum(
+            (
+                w * n
+                for w, n, test, literals in rules
+                if test(world[names.index(v)] == on for v, on in literals.items())
+            ),
+            Decimal(0),
+        )
+        for world in product([True, False], repeat=len(names))
+    }
+    total = reduce(log_add, worlds.values())
+    logs = [reduce(log_add, [w for world, w in worlds.items() if world[at]]) - total for at in range(len(names))]
+    options = rng.choice([GROUNDED, Options(max_width=1), Options(backend="numpy", condition=("b",))])
+    try:
+        found = bn_cli.bel(model, options=options).marginals
+        assert [found[name]["true"] for name in names] == pytest.approx([float(one.exp()) for one in logs], abs=1e-9)
+        log_pr = bn_cli.pr(model, {"a": "true"}, options=options).log10_pr * math.log(10)
+        assert log_pr == pytest.approx(float(logs[0]), rel=1e-9, abs=1e-9)
+        best = bn_cli.mpe(model).assignment
+        assert worlds[tuple(best[name] == "true" for name in names)] == max(worlds.values())
+    except OutOfReach:
+        return False
+    return True
+
+
+def test_random_huge_models_are_right_or_refused() -> None:
+    assert Counter(map(right_or_refused, range(100)))[True] > 40
