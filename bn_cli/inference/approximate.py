@@ -21,7 +21,7 @@ from bn_cli.planning.minibuckets import Partition
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.planner import Planner
 
-_FIRST_SIZE = 2**8  # entries of a piece
+_FIRST_SIZES = (2**18, 2**16, 2**13, 2**8)  # entries of a piece
 _GROWTHS = (32, 8, 4, 2)
 _DRAWS = 512
 _DRAWS_COMPLETED = 3
@@ -91,10 +91,16 @@ class Estimator:
         return answer is not None and answer.bounds is None
 
     def _next_partition(self, seconds: float) -> Partition | None:
-        for size in [self._size * growth for growth in _GROWTHS] if self._size else [_FIRST_SIZE]:
+        """The first round is as large as comes almost free, and runs whatever the `seconds`."""
+        if self._size and seconds <= 0:
+            return None
+        for size in [self._size * growth for growth in _GROWTHS] if self._size else _FIRST_SIZES:
             self._options.report("Bounding")
             partition = Partition(self._task, self._order, size)
-            timely = not self._size or 1.3 * self._slowness * partition.seconds < seconds
+            if self._size:
+                timely = 1.3 * self._slowness * partition.seconds < seconds
+            else:
+                timely = partition.is_cheap or size == _FIRST_SIZES[-1]
             if timely and partition.peak_bytes <= self._planner.room():
                 self._size = size
                 return partition

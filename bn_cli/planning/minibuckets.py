@@ -76,6 +76,11 @@ class Partition:
         return once * (3 if self._task.asked else 1)
 
     @property
+    def is_cheap(self) -> bool:
+        """Its arithmetic takes not much longer than handling its tables, so smaller pieces would save little."""
+        return _SECONDS_PER_ENTRY * sum(self._bucket_entries) < 2 * _SECONDS_PER_TABLE * self._tables
+
+    @property
     def peak_bytes(self) -> float:
         """The messages and adjustments, their beliefs for marginals, and the few copies of one bucket."""
         sizes, kept = self._task.sizes, 0.0

@@ -17,6 +17,7 @@ from bn_cli.planning.tree import Tree, build_tree
 
 _WORTH_THE_CLOCK = 0.2  # predicted seconds; below this nothing depends on timing, so every run gives the same bytes
 _WORTH_POLISHING = 1.0
+_POLISHING_GAINS = 2.0  # a factor; where that is not enough, bounds have more use for the time
 _SHARE = 0.5  # of the predicted run time
 _SHARE_OF_LIMIT = 0.3
 _MOST_SECONDS = 20.0
@@ -53,7 +54,8 @@ class Search:
             for order in _candidates(self._task, options, seconds_left):
                 if (plain := self._plain(order)).seconds < _CONTENDER * self._plain_seconds:
                     self.best = min(self.best, improved(plain, options), key=lambda tree: tree.seconds)
-        if not self._polished and _WORTH_POLISHING < self.best.seconds < _HOPELESS * time_left:
+        within_reach = (_POLISHING_GAINS if options.approximate else _HOPELESS) * time_left
+        if not self._polished and _WORTH_POLISHING < self.best.seconds < within_reach:
             self.best = improved(self.best, options, Random(0))
         self._settled = self._polished = True
         return self.best

@@ -47,7 +47,7 @@ def test_mini_buckets_bound_from_above_and_are_exact_when_nothing_is_split(backe
 
 
 def test_every_round_encloses_the_truth_and_the_last_meets_it(monkeypatch):
-    monkeypatch.setattr(approximate, "_FIRST_SIZE", 2)
+    monkeypatch.setattr(approximate, "_FIRST_SIZES", (2,))
     monkeypatch.setattr(approximate, "_GROWTHS", (6,))
     monkeypatch.setattr(approximate, "_NEIGHBOURHOOD_SIZES", (4, 9))
     open_gaps = 0
@@ -113,7 +113,7 @@ def too_wide(monkeypatch):
 
     monkeypatch.setattr(solve, "_QUICK", -1)
     monkeypatch.setattr(Planner, "plan", refuse)
-    monkeypatch.setattr(approximate, "_FIRST_SIZE", 4)
+    monkeypatch.setattr(approximate, "_FIRST_SIZES", (4,))
     monkeypatch.setattr(approximate, "_GROWTHS", ())
     monkeypatch.setattr(approximate, "_PATIENCE", 5)
 
