@@ -35,6 +35,14 @@ class Population:
     def individual_names(self) -> Names:
         return Names(self.named, "individual", self.name)
 
+    @cached_property
+    def _by_folded_name(self) -> dict[str, str]:
+        return {name.casefold(): name for name in self.named}
+
+    def lookalike(self, variable: str) -> str | None:
+        """The individual that a logical variable may be a slip for. One letter is too usual a name to be one."""
+        return self._by_folded_name.get(variable.casefold()) if len(variable) > 1 else None
+
     def label(self, number: int) -> str:
         return self.named[number] if 0 <= number < len(self.named) else f"{self.name}{number + 1}"
 

@@ -1,6 +1,8 @@
 """A relational model from its file, set up as the user asks."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from bn_cli.formats.source import Location, Source
 from bn_cli.relational.alchemy import read_db, read_mln
@@ -19,4 +21,15 @@ def read_model(
     model = read_wf(source) if format_name == "wf" else read_mln(source)
     if database is not None:
         model = read_db(Source.read(database), model)
+    model = replace(model, notes=(*model.notes, *_slips(model)))
     return model.with_sizes(sizes).with_parameters(params).with_semantics(semantics)
+
+
+def _slips(model: RelationalModel) -> Iterator[str]:
+    """Only once a `.db` file is read are all the individuals known."""
+    for rule in model.rules:
+        for name, population in rule.variables:
+            # A declaration with `!` has variables that nobody wrote.
+            if (meant := model.populations[population].lookalike(name)) and name in re.findall(r"\w+", rule.text):
+                cause = f"{name} is in lower case, so it is a logical variable that ranges over all of {population}"
+                yield f"{rule.place.rpartition(':')[0]}: {cause}; write {meant} for that individual"

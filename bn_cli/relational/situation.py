@@ -128,6 +128,11 @@ class Situation:
 
     def ground_atom(self, text: str) -> Atom:
         predicate, names = split_atom(self.model, text)
+        for name, population in zip(names, predicate.populations, strict=True):
+            people = self.model.populations[population]
+            if self._is_variable(name, population) and people.individual_names.find(name) is None:
+                example = f"such as {people.label(0)}, and {shorten(name)} is a logical variable"
+                raise InputError(f"observations are about named individuals, {example}")
         return Atom(predicate, tuple(map(self._individual, names, predicate.populations)))
 
     def queried(self, texts: Sequence[str], avoiding: Sequence[Atom] = ()) -> list[Atom]:
@@ -159,11 +164,17 @@ class Situation:
         predicate, _ = split_atom(self.model, subject)
         return self.queried([subject])[0], _state_or_true(predicate, state, subject.strip())
 
-    def _term(self, name: str, population: str) -> Term:
+    def _is_variable(self, name: str, population: str) -> bool:
         # A population in lower case, as Alchemy has them, prints its unnamed individuals in lower case too.
-        if name[:1].islower() and self.model.populations[population].unnamed(name) is None:
-            return LogicalVariable(name, population)
-        return self._individual(name, population)
+        return name[:1].islower() and self.model.populations[population].unnamed(name) is None
+
+    def _term(self, name: str, population: str) -> Term:
+        if not self._is_variable(name, population):
+            return self._individual(name, population)
+        if meant := self.model.populations[population].lookalike(name):
+            advice = f"write {meant} for that individual, or x for an unnamed one"
+            raise InputError(f"{name} is in lower case, so it would be a logical variable: {advice}")
+        return LogicalVariable(name, population)
 
     def _individual(self, name: str, population: str) -> Individual:
         people = self.model.populations[population]
@@ -182,7 +193,8 @@ class Situation:
         predicate = predicate_in(self.model, name)
         if len(predicate.populations) != 1:
             raise InputError(f"only a one-place predicate can be counted, and {predicate.name} is not one")
-        if "(" in name and not split_atom(self.model, name)[1][0][:1].islower():
+        counted = split_atom(self.model, name)[1] if "(" in name else []
+        if any(isinstance(self._term(one, predicate.populations[0]), Individual) for one in counted):
             raise InputError(f"a count is over all individuals: write count({predicate.name})")
         size = self.sizes[predicate.populations[0]]
         found = _AMOUNT.fullmatch(amount.strip())
