@@ -12,11 +12,13 @@ from bn_cli.inference.part import Answer, Candidate, Part
 from bn_cli.inference.problem import Problem
 from bn_cli.inference.toulbar import Proved, Rival
 from bn_cli.options import OutOfTime
+from bn_cli.planning.plan import Plan
 from bn_cli.planning.search import Search
 from bn_cli.units import duration
 
 _RIVAL_DELAY = 0.7  # by then the order search has made most instances quick
 _SHORT, _AMPLE = 3, 40  # the time left, in multiples of what simplifying and a first order took
+_PLANNING = 0.5  # the share of the time left after which bounds take over
 _SAFE = 0.03  # an exact run that predicts this share of the time left needs no bounds to fall back on
 _RISKY = 0.25  # one that predicts this share may well not finish
 _INSURANCE = 0.15  # the share of the time left that then goes into bounds first
@@ -71,6 +73,24 @@ class Anytime:
         every = [variable for tree in trees for variable in (*tree.order, *tree.task.conditioned)]
         return sorted(every, key=lambda variable: variable in self._whole.task.maximised)
 
+    def _plans_in(self, seconds: float) -> dict[Part, Plan]:
+        """None at all, if elimination is out of reach or planning it takes longer."""
+        until, poll = time.monotonic() + seconds, self._problem.interruption
+
+        def interrupt() -> None:
+            if poll:
+                poll()
+            if time.monotonic() > until:
+                raise OutOfReach
+
+        self._problem.interruption = interrupt
+        try:
+            return self._problem.plans(self._searches)
+        except OutOfReach:
+            return {}
+        finally:
+            self._problem.interruption = poll
+
     def _with_bounds(self) -> list[Answer]:
         options = self._options
         estimator = Estimator(self._whole, self._order(), self._problem.planner, options)
@@ -84,9 +104,7 @@ class Anytime:
             # A round along a poor order is of little use, unless time is so short or so ample that this is no matter.
             if options.improved or not _SHORT < options.seconds_left() / options.seconds_spent() < _AMPLE:
                 follow(estimator.rounds(0))
-            plans = {}
-            with suppress(OutOfReach):
-                plans = {} if estimator.is_exact else self._problem.plans(self._searches)
+            plans = {} if estimator.is_exact else self._plans_in(_PLANNING * options.seconds_left())
             estimator.reorder(self._order())
             if plans:
                 seconds, left = sum([plan.seconds for plan in plans.values()]), options.seconds_left()

@@ -1,7 +1,5 @@
 """From a task to a plan that keeps to the limits."""
 
-import math
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
@@ -20,7 +18,6 @@ from bn_cli.planning.tree import Tree, conditioned_tree
 _BENEFIT_OF_DOUBT = 3  # an estimate may be this far over the time limit, and the plan still starts
 _REORDER_SHARE = 0.02  # of the predicted run time, after each new variable
 _MOST_REORDER_SECONDS = 0.5
-_PLANNING_SHARE = 0.2  # of the time left, when bounds are waiting for the rest
 _NEGLIGIBLE = 2**20  # bytes
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_NAME = 1200, 45
 
@@ -84,9 +81,8 @@ class Planner:
     def plan(self, tree: Tree) -> Plan:
         """Raises OutOfReach if no conditioning brings the tree within the limits."""
         options, unconditioned = self._options, tree
-        until = time.monotonic() + _PLANNING_SHARE * options.seconds_left() if options.approximate else math.inf
         while True:
-            self._check_time(tree, tree.seconds if time.monotonic() < until else math.inf, unconditioned)
+            self._check_time(tree, tree.seconds, unconditioned)
             if options.max_width is not None and excess_width(tree, options.max_width):
                 tree = self._conditioned(tree, partial(excess_width, max_width=options.max_width))
             elif (plan := self._fitting(tree)) is None:
