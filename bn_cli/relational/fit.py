@@ -82,7 +82,7 @@ def fit(
         for size in sizes:
             options.report("Fitting")
             try:
-                situation = Situation.of(weighted, evidence, [query], {population: size})
+                situation = Situation.of(weighted, evidence, [query], {population: size}, memory=options.memory)
                 atom, state = situation.event(query)
             except TooFew as error:
                 raise InputError(f"{next(row.place for row in data if row.size == size)}: {error}") from None

@@ -11,11 +11,16 @@ from typing import NamedTuple
 
 from bn_cli.errors import InputError, OutOfReach
 from bn_cli.names import Names, listing, shorten
+from bn_cli.relational.limits import check_memory
 from bn_cli.relational.logic import BOOLEAN, FALSE, TRUE, Atom, Individual, LogicalVariable, Predicate, Term, members
 from bn_cli.relational.model import RelationalModel, Semantics
 from bn_cli.relational.ownership import ownership
 
 MOST_ATOMS = 10**6  # that are listed one by one
+
+# Measured on the whole process.
+_BYTES_PER_ANSWER = 600  # for each state of an atom that is listed, its printing included
+_BYTES_PER_FACT = 250  # for each state of an atom that is closed
 
 _ATOM = re.compile(r"([^()=]+)(?:\(([^()]*)\))?")
 _COUNT = re.compile(r"count\s*\((.*)\)", re.IGNORECASE)
@@ -53,6 +58,7 @@ class Situation:
     sizes: Mapping[str, int]
     evidence: Mapping[Atom, int] = field(default_factory=dict)
     tallies: tuple[Tally, ...] = ()
+    memory: int | None = None  # the limit on the process, as in Options
 
     @staticmethod
     def of(
@@ -61,12 +67,13 @@ class Situation:
         queries: Iterable[str] = (),
         sizes: Mapping[str, int] | None = None,
         semantics: Semantics | None = None,
+        memory: int | None = None,
     ) -> "Situation":
         """From what a user typed. The sizes and the semantics default to the model's."""
         chosen = semantics or model.semantics
         if chosen != "mln":
             ownership(model)
-        situation = Situation(model, chosen, _checked_sizes(model, sizes or {}), model.observations)
+        situation = Situation(model, chosen, _checked_sizes(model, sizes or {}), model.observations, memory=memory)
         return situation._observing(observations)._closing([predicate_in(model, query) for query in queries])
 
     def _observing(self, observations: Iterable[tuple[str, str]]) -> "Situation":
@@ -95,7 +102,9 @@ class Situation:
             return self
         known = self.given((atom, state) for atom, state in facts.items() if state is not None)
         closed = [one for one in dict.fromkeys(atom.predicate for atom in facts) if one not in queried]
-        others = (atom for atom in self.atoms(closed) if atom not in facts and atom not in known.evidence)
+        others = (
+            atom for atom in self.atoms(closed, _BYTES_PER_FACT) if atom not in facts and atom not in known.evidence
+        )
         return known.given((atom, FALSE) for atom in others)
 
     @cached_property
@@ -103,10 +112,15 @@ class Situation:
         """The individuals that the rules or the evidence mention. Nothing tells the others apart."""
         return frozenset([*self.model.constants, *(term for atom in self.evidence for term in atom.arguments)])
 
-    def atoms(self, predicates: Sequence[Predicate]) -> Iterator[Atom]:
-        total = sum(prod(self.sizes[name] for name in predicate.populations) for predicate in predicates)
+    def _check_listing(self, predicates: Sequence[Predicate], bytes_per_state: int) -> None:
+        counts = {one: prod(self.sizes[name] for name in one.populations) for one in predicates}
+        total, states = sum(counts.values()), sum(len(one.states) * number for one, number in counts.items())
         if total > MOST_ATOMS:
             raise OutOfReach(f"that is {total:,} atoms, past the limit of {MOST_ATOMS:,}; ask about a few with -q")
+        check_memory(states * bytes_per_state, self.memory, f"listing {total:,} atoms", "try a smaller --size")
+
+    def atoms(self, predicates: Sequence[Predicate], bytes_per_state: int = _BYTES_PER_ANSWER) -> Iterator[Atom]:
+        self._check_listing(predicates, bytes_per_state)
         for predicate in predicates:
             if all(self.sizes[name] for name in predicate.populations):
                 everyone = product(*(members(name, self.sizes) for name in predicate.populations))
@@ -138,9 +152,11 @@ class Situation:
     def queried(self, texts: Sequence[str], avoiding: Sequence[Atom] = ()) -> list[Atom]:
         """A logical variable stands for one unnamed individual throughout, and a bare predicate for all its atoms."""
         atoms: list[Atom] = []
+        bare = {text: predicate_in(self.model, text) for text in texts if not re.search("[(=]", text)}
+        self._check_listing(list(bare.values()), _BYTES_PER_ANSWER)  # the limits are on all of them together
         for text in texts:
             predicate = predicate_in(self.model, text)
-            if predicate.populations and not re.search("[(=]", text):
+            if text in bare:
                 atoms.extend(self.atoms([predicate]))
             else:
                 atoms.append(

@@ -182,7 +182,7 @@ class _Run:
             if case == [semantics, query] and all(sizes[name] >= size for name, size in least.items()):
                 return
         try:
-            situation = Situation.of(model, self.evidence, self.queries, sizes, semantics)
+            situation = Situation.of(model, self.evidence, self.queries, sizes, semantics, self.options.memory)
             atom, state = situation.event(query)
             found = distribution(situation, atom, self._options_of_a_row)
         except TooFew as error:

@@ -147,6 +147,16 @@ def test_a_hopeless_grounding_is_refused_with_its_formula(n: int, cause: str) ->
     assert "friends(y, z)" in str(refusal.value)
 
 
+def test_memory_is_estimated_before_the_work() -> None:
+    model, tight = example("abstract").with_sizes({"": 50_000}), Options(memory=20 * 2**20)
+    for query in ([], ["r"]):
+        with pytest.raises(OutOfReach, match=r"listing 50,00. atoms needs about .* raise --memory"):
+            bn_cli.bel(model, query, options=tight)
+    with pytest.raises(OutOfReach, match=r"grounding 1,100,002 atoms and instances needs about"):
+        bn_cli.pr(model, likelihoods={"q": [1, 2]}, options=tight)
+    assert bn_cli.bel(model, ["q"], options=tight).stats.engine == "lifted"
+
+
 def test_a_hopeless_sum_is_refused_with_its_estimate() -> None:
     with pytest.raises(OutOfReach, match="terms and would take"):
         bn_cli.bel(example("smokers-drinkers").with_sizes({"": 10**6}), ["smokes(x)"])

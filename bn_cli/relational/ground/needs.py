@@ -12,6 +12,7 @@ from typing import TypeAlias
 from bn_cli.errors import OutOfReach
 from bn_cli.relational import logic
 from bn_cli.relational.counts import Count, Counts
+from bn_cli.relational.limits import amount, check_memory
 from bn_cli.relational.logic import And, Atom, Forall, Formula, Iff, LogicalVariable, Not, Predicate, Term
 from bn_cli.relational.model import Rule, WeightedFormula, is_hard
 from bn_cli.relational.ownership import ownership
@@ -19,6 +20,7 @@ from bn_cli.relational.situation import Situation
 
 MOST_INSTANCES = 2_000_000
 
+_BYTES_PER_INSTANCE = 600  # the examples take from 200 to this
 _COUNTER_STEP = 10  # what counting one individual costs, in instances
 _WORTH_COUNTING = 12  # individuals; fewer are joined directly
 
@@ -136,13 +138,15 @@ class Needs:
                 costs[rule] = each * sum(map(self._volume, self.projected(rule, rule.used)))
         return costs
 
-    def check_size(self) -> None:
+    def check_size(self, memory: int | None) -> None:
         costs = self.costs()
+        work = f"{amount(costs.total())} atoms and instances"
         if costs.total() > MOST_INSTANCES:
             fault = max(costs, key=lambda key: (costs[key], not isinstance(key, Predicate)))
             name = f"the predicate {fault.name}" if isinstance(fault, Predicate) else str(fault)
-            amount = f"about {float(costs.total()):.2g} atoms and instances, past the limit of {MOST_INSTANCES:,}"
-            raise OutOfReach(f"grounding takes {amount}; the largest part is {name}. Try a smaller --size")
+            excess = f"about {work}, past the limit of {MOST_INSTANCES:,}"
+            raise OutOfReach(f"grounding takes {excess}; the largest part is {name}. Try a smaller --size")
+        check_memory(costs.total() * _BYTES_PER_INSTANCE, memory, f"grounding {work}", "try a smaller --size")
 
     def _counter_cost(self, rule: Rule, count: Count) -> int:
         if count.formula is True:
