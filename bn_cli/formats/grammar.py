@@ -14,6 +14,7 @@ from bn_cli.formats.source import Source
 
 _WORD = re.compile(r"\w{1,30}|\S|\n")
 _MOST_EXPECTED = 6
+_MOST_HINTED = 1000  # characters of a line
 
 
 @cache
@@ -34,8 +35,17 @@ def _cache_file(name: str) -> str | bool:
         return False
 
 
-def parse(source: Source, grammar: str, meanings: Mapping[str, str], start: str = "start") -> Tree[Token]:
-    """The tree of `source`. `meanings` says what the grammar's pattern terminals are, for error messages."""
+def parse(
+    source: Source,
+    grammar: str,
+    meanings: Mapping[str, str],
+    start: str = "start",
+    hints: Mapping[str, str] | None = None,
+) -> Tree[Token]:
+    """The tree of `source`. `meanings` says what the grammar's pattern terminals are, for error messages.
+
+    `hints` has advice by a pattern for the start of a faulty line. The first that fits is given, its groups filled in.
+    """
     parser = _parser(grammar, start)
     try:
         return parser.parse(source.text)
@@ -52,7 +62,9 @@ def parse(source: Source, grammar: str, meanings: Mapping[str, str], start: str 
         cause = f"unexpected {found[0]!r}"
     wanted = sorted({_meaning(parser, terminal, meanings) for terminal in expected} - {""})
     advice = f"; expected {' or '.join(wanted)}" if 0 < len(wanted) <= _MOST_EXPECTED else ""
-    raise source.error(offset, cause + advice)
+    line = source.text[source.text.rfind("\n", 0, offset) + 1 :][:_MOST_HINTED].partition("\n")[0].strip()
+    fitting = (f"; {fit.expand(hint)}" for pattern, hint in (hints or {}).items() if (fit := re.match(pattern, line)))
+    raise source.error(offset, cause + next(fitting, advice))
 
 
 def _meaning(parser: Lark, terminal: str, meanings: Mapping[str, str]) -> str:

@@ -1,7 +1,7 @@
 """What the readers of both languages share: statements, declarations and their checks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -66,9 +66,9 @@ class Statements(Source):
     def error(self, offset: int, cause: str) -> InputError:
         return self.original.error(offset, cause)
 
-    def parsed(self, grammar: str) -> list[Node]:
+    def parsed(self, grammar: str, hints: Mapping[str, str] | None = None) -> list[Node]:
         meanings = {"NAME": "a name", "WORD": "a name", "NUMBER": "a number", "_END": "the end of the line"}
-        return branches(parse(self, grammar, meanings))
+        return branches(parse(self, grammar, meanings, hints=hints))
 
 
 class ModelBuilder:

@@ -13,6 +13,7 @@ from bn_cli.options import Options, OutOfTime
 from bn_cli.relational.ground.needs import Needs
 from bn_cli.relational.lifted.partition import Partition
 from bn_cli.relational.lifted.tables import NotLiftable
+from bn_cli.relational.limits import amount
 from bn_cli.relational.logic import Atom
 from bn_cli.relational.mean_field import MeanField
 from bn_cli.relational.precise import NEVER, log_add, precisely
@@ -73,8 +74,8 @@ def count_or_ground(
             with suppress(OutOfReach):
                 return grounded(_within(options, seconds))
         if seconds > max(options.seconds_left(), _QUICK_SECONDS):
-            terms = float(min(sum(plan.terms for plan in plans if plan), 10**300))
-            estimate = f"the sum over counts has {terms:.2g} terms and would take about {duration(seconds)}"
+            terms = amount(sum(plan.terms for plan in plans if plan))
+            estimate = f"the sum over counts has {terms} terms and would take about {duration(seconds)}"
             raise OutOfReach(f"{estimate}; try a smaller --size, or raise --time-limit")
         return counted([plan.log_value(options) if plan else NEVER for plan in plans])
     except NotLiftable as error:

@@ -24,6 +24,8 @@ MOST_WEIGHT = 1e12
 MOST_ROWS = 100_000  # of a sweep
 MOST_VARIABLES = 12  # logical variables in a formula, and places in a predicate
 
+_SIZE = r"[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?(?:[eE]\+?[0-9]+)?"
+
 
 @dataclass(frozen=True)
 class Population:
@@ -169,7 +171,9 @@ def checked_size(size: object) -> int:
 
 def parse_size(text: str) -> int:
     """`1000000`, `1_000_000` or `1e6`."""
-    number = float(text) if re.fullmatch(r"[0-9]+(_[0-9]+)*(\.[0-9]*)?([eE]\+?[0-9]+)?", text.strip()) else -1.0
+    if ends := re.fullmatch(rf"({_SIZE}) *[-:] *({_SIZE})(:{_SIZE})?", text.strip()):
+        raise InputError(f"a range is written {ends[1]}..{ends[2]}{ends[3] or ''}, in population-sweep")
+    number = float(text) if re.fullmatch(_SIZE, text.strip()) else -1.0
     return checked_size(int(number) if number.is_integer() else number)
 
 

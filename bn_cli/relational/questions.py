@@ -187,9 +187,18 @@ class Question:
             for tally in situation.tallies
             if tally.share
         ]
-        return replace(
-            result, stats=replace(result.stats, semantics=situation.semantics), notes=(*result.notes, *shares)
-        )
+        notes = [*result.notes, *shares]
+        if situation.model.facts and _is_empty(result):
+            closed = "a predicate in the .db file is closed, so that its other atoms are false, unless -q names it"
+            example = next(iter(situation.model.facts)).predicate.name
+            notes.append(f"every atom is observed: {closed}, as in `bn bel -q {example}` or `bn map -q {example}`")
+        return replace(result, stats=replace(result.stats, semantics=situation.semantics), notes=tuple(notes))
+
+
+def _is_empty(result: Result) -> bool:
+    if isinstance(result, Beliefs):
+        return not result.marginals
+    return isinstance(result, Explanation) and not result.assignment
 
 
 def _harmless_shift(found: Beliefs) -> float:

@@ -170,14 +170,21 @@ class Situation:
             first = len(self.model.populations[population].named)
             stranger = self.stranger(population, [*terms, *binding.values()], first)
             if stranger.number >= self.sizes[population]:
-                raise TooFew(population, self.sizes[population], f"an unnamed individual for {name} to stand for")
+                raise TooFew(
+                    population,
+                    self.sizes[population],
+                    f"the query, whose {name} needs an unnamed individual of its own",
+                )
             binding[LogicalVariable(name, population)] = stranger
         return list(dict.fromkeys(atom.bound(binding) for atom in atoms))
 
     def event(self, text: str) -> tuple[Atom, int]:
         """`smokes(x)`, `smokes(Ann)=false` or `mood(x)=Low`."""
         subject, _, state = text.partition("=")
-        predicate, _ = split_atom(self.model, subject)
+        predicate = predicate_in(self.model, subject)
+        if predicate.populations and "(" not in subject:
+            example = f"{predicate.name}({','.join('xyzuvwabcdef'[: len(predicate.populations)])})"
+            raise InputError(f"ask about one atom of {predicate.name}, such as {example} for someone unnamed")
         return self.queried([subject])[0], _state_or_true(predicate, state, subject.strip())
 
     def _is_variable(self, name: str, population: str) -> bool:

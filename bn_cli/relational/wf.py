@@ -19,6 +19,23 @@ from bn_cli.relational.precise import as_written
 
 MOST_ENTRIES = 2**16  # in one shared table
 
+_FORMULA = r"(?!(?:population|predicate|param|table)\b)"
+_HINTS = {  # for a statement that does not parse
+    r".*(//|/\*)": r"a comment starts with `#`, not `\1`",
+    _FORMULA + r".*(\band\b|&&|\^)": r"write `&` for `\1`",
+    _FORMULA + r".*(\bor\b|\|\|)": r"write `|` for `\1`",
+    _FORMULA + r".*(\bnot\b|~)": r"write `!` for `\1`",
+    _FORMULA + r".*<=>": "write `<->` for `<=>`",
+    _FORMULA + r".*=>": "write `->` for `=>`",
+    _FORMULA + r"(\w+)\s*=\s*([-+]?[0-9.][-+0-9.eE]*)$": r"a parameter is declared as `param \1 = \2`",
+    _FORMULA + r"(?!(?:observe|hard|exists|forall)\b)[^\W\d]\w*\s+\w": (
+        "a statement starts with `population`, `predicate`, `param`, `table` or `observe`, or with a weight and a colon"
+    ),
+    _FORMULA + r"(?!observe\b)(?:(?:exists|forall)\s|(?![-+]?\s*[-+\w.]+\s*:)[-+\w.!(])": (
+        "a formula starts with a weight and a colon, as in `1.5: FORMULA` or `hard: FORMULA`"
+    ),
+}
+
 
 def read_wf(source: Source) -> RelationalModel:
     return _Reader(Statements.of(source, comment=r"#[^\n]*", continuation=r"[!&|]|->")).model()
@@ -34,7 +51,7 @@ class _Reader:
         self.notes: list[str] = []
 
     def model(self) -> RelationalModel:
-        statements = self.source.parsed("wf")
+        statements = self.source.parsed("wf", _HINTS)
         readers = {
             "population": self.population,
             "predicate": self.predicate,
@@ -151,7 +168,11 @@ class _Reader:
     def row_index(self, place: Token, parents: tuple[Atom, ...]) -> int:
         labels = place[:-1].split(",") if place.type == "LABELS" else []
         if len(labels) != len(parents):
-            raise self.builder.error(place, f"a row of this table starts with {len(parents)} states, not {len(labels)}")
+            names = ", ".join(parent.predicate.name for parent in parents)
+            example = ", ".join(parent.predicate.states[0] for parent in parents)
+            cause = f"a row starts with one state for each parent ({names}), as in `{example}: 0.4`"
+            alone = "a table without parents has only its numbers, as in `{ 0.4 }`, with no states before them"
+            raise self.builder.error(place, cause if parents else alone)
         index = 0
         for label, (predicate, _) in zip(labels, parents, strict=True):
             state = self.builder.known(place.update(value=label.strip()), predicate.states, "state", predicate.name)

@@ -6,7 +6,8 @@ import pytest
 from relational.reading import written
 
 import bn_cli
-from bn_cli import InputError, api
+from bn_cli import InputError, OutOfReach, api
+from bn_cli.relational.model import parse_size
 
 PARTY = "population Guest = 4 {Ann, X}\npredicate dances(Guest)\npredicate music\n"
 
@@ -34,3 +35,64 @@ def test_a_name_in_lower_case_in_a_formula_gets_a_note(tmp_path: Path) -> None:
     (tmp_path / "m.db").write_text("Dances(Ann)\n!Dances(X0)")
     (note,) = bn_cli.load(tmp_path / "m.mln", database=tmp_path / "m.db").notes
     assert "m.mln:2: ann is in lower case" in note
+
+
+@pytest.mark.parametrize(
+    ("statement", "advice"),
+    [
+        ("1: music and dances(x)", "write `&` for `and`"),
+        ("1: music && dances(x)", "write `&` for `&&`"),
+        ("1: music ^ dances(x)", "write `&` for `^`"),
+        ("1: (music\n or dances(x))", "write `|` for `or`"),
+        ("1: music || dances(x)", "write `|` for `||`"),
+        ("1: not music", "write `!` for `not`"),
+        ("observe ~music", "write `!` for `~`"),
+        ("1: music => dances(x)", "write `->` for `=>`"),
+        ("1: music <=> dances(x)", "write `<->` for `<=>`"),
+        ("// music and dance", "a comment starts with `#`"),
+        ("1: music // loud", "a comment starts with `#`"),
+        ("predicat sings(Guest)", "`predicate`"),
+        ("base = -2", "`param base = -2`"),
+        ("music -> dances(x)", "`1.5: FORMULA`"),
+        ("dances(x)", "`1.5: FORMULA`"),
+        ("!music", "`1.5: FORMULA`"),
+        ("1.5 music", "`1.5: FORMULA`"),
+        ("exists x: dances(x)", "`1.5: FORMULA`"),
+        ("table dances(x) { true: 0.4 }", "as in `{ 0.4 }`"),
+        ("table dances(x) | music { 0.4 }", "for each parent (music), as in `true: 0.4`"),
+    ],
+)
+def test_hints_in_a_file(statement: str, advice: str) -> None:
+    with pytest.raises(InputError) as error:
+        written(PARTY + statement)
+    assert advice in str(error.value)
+
+
+@pytest.mark.parametrize("statement", ["-1e-3: music music", "predicate sings given music and dances"])
+def test_other_mistakes_get_no_misleading_hint(statement: str) -> None:
+    with pytest.raises(InputError, match=r"^[^`]*$"):
+        written(PARTY + statement)
+
+
+def test_a_hint_forbids_no_name() -> None:
+    assert written("predicate and\npredicate not\n1: and & !not").rules
+
+
+@pytest.mark.parametrize(("text", "meant"), [("2-50", "2..50"), ("2:50", "2..50"), ("0:1e3:10", "0..1e3:10")])
+def test_a_range_is_spelt_out(text: str, meant: str) -> None:
+    with pytest.raises(InputError, match=f"a range is written {meant},"):
+        parse_size(text)
+
+
+def test_hints_in_a_question(tmp_path: Path) -> None:
+    with pytest.raises(InputError, match=r"such as dances\(x\)"):
+        api.sweep(written(PARTY), ["dances"])
+    with pytest.raises(InputError, match="--semantics mln"):
+        bn_cli.bel(written(PARTY + "1: dances(x) & dances(y)").with_semantics("rlr"))
+    with pytest.raises(OutOfReach, match="about 200,000,001 atoms"):
+        bn_cli.mpe(written(PARTY).with_sizes({"": 2 * 10**8}))
+    (tmp_path / "m.mln").write_text("Dances(guest)\n1 Dances(x)")
+    (tmp_path / "m.db").write_text("Dances(Ann)")
+    closed = bn_cli.load(tmp_path / "m.mln", database=tmp_path / "m.db")
+    assert "-q Dances" in bn_cli.bel(closed).notes[0]
+    assert not bn_cli.bel(closed, ["Dances"]).notes

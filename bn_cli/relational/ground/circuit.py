@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from bn_cli.errors import OutOfReach
 from bn_cli.model import MOST_TABLE_ENTRIES, Array, Factor, Network, Variable
 from bn_cli.relational import logic
+from bn_cli.relational.limits import amount
 from bn_cli.relational.logic import BOOLEAN, FALSE, TRUE, And, Atom, Formula, Iff, Integers, Is, Not, Predicate
 from bn_cli.relational.model import RelationalModel
 
@@ -29,7 +30,7 @@ class TooLarge(OutOfReach):
 
 def checked_grid(atoms: Sequence[Atom]) -> dict[Atom, Integers]:
     if (entries := logic.entries_of(atoms)) > _MOST_ENTRIES or len(atoms) > _MOST_AXES:
-        raise TooLarge(f"a table of {float(min(entries, 10**300)):.2g} entries over {len(atoms)} variables")
+        raise TooLarge(f"a table of {amount(entries)} entries over {len(atoms)} variables")
     return logic.grid(atoms)
 
 
