@@ -82,3 +82,16 @@ def test_random_models(semantics: str) -> None:
     assert ways["lifted"] > MODELS / 2
     assert ways["grounded"] > 5
     assert ways["impossible"] > 5
+
+
+@pytest.mark.parametrize("rule", ["1: q | r(x) | !r(x)", "0: q & r(Ann)", "1: q & s(x) | q & !s(x)"])
+def test_a_parent_that_cancels_out_still_needs_a_value(rule: str) -> None:
+    text = f"population P = 3 {{Ann}}\npredicate r(P)\npredicate s(P) given r\npredicate q given r, s\n{rule}\n"
+    text += "1: s(x) & r(x)\n"
+    for options in (Options(), GROUNDED):
+        with pytest.raises(InputError, match="no value"):
+            bn_cli.bel(written(text + "hard: r(x) & x != y"), ["q"], options=options)
+    sound = written(text + "hard: r(x) | x != Ann")
+    assert bn_cli.bel(sound.with_sizes({"": 10**9}), ["q"]).stats.engine == "lifted"
+    lifted, grounded = (bn_cli.bel(sound, ["q"], options=one).marginals["q"] for one in (None, GROUNDED))
+    assert lifted == pytest.approx(grounded)

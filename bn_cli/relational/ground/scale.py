@@ -50,7 +50,7 @@ class Scale:
     def check(self, log10: float, allowed: float) -> None:
         if (rounding := self.rounding(log10)) > allowed:
             raise Imprecise(
-                f"the log weights are so large that rounding may shift them by {rounding:.1g}; the heaviest is"
+                f"the log weights are so large that rounding may shift them by {rounding:.3g}; the heaviest is"
                 f" {self.heaviest}. Try a smaller --size or smaller weights, or `hard:` for what must hold"
             )
 

@@ -1,6 +1,6 @@
 """The energy of relational logistic regression: the evidence and its ancestors, each given its parents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from bn_cli.relational.lifted.tables import (
     no_value,
     states_of,
 )
-from bn_cli.relational.logic import Atom, Predicate, Term
-from bn_cli.relational.model import RelationalModel
-from bn_cli.relational.ownership import rules_of
+from bn_cli.relational.logic import Atom, LogicalVariable, Predicate, Term
+from bn_cli.relational.model import RelationalModel, WeightedFormula, is_hard
+from bn_cli.relational.ownership import ancestors, ownership, rules_of
 from bn_cli.relational.polynomial import Polynomial
 from bn_cli.relational.precise import NEVER
 
@@ -52,13 +52,19 @@ class _Ancestry:
         self._model = model
         self._builder = builder
         self._census = builder.census
+        ruled = {
+            predicate
+            for predicate, rules in ownership(model).items()
+            if any(isinstance(one.rule, WeightedFormula) and is_hard(one.rule) for one in rules)
+        }
+        self._may_lack_a_value = {one for one in ownership(model) if ruled and ruled & {one, *ancestors(model, one)}}
 
     def energy(self) -> Energy:
         done: set[Atom] = set()
         pending = list(self._census.observed)
         while pending := [atom for atom in dict.fromkeys([*pending, *self._builder.counted_atoms]) if atom not in done]:
             done.update(pending)
-            pending = [parent for atom in pending for parent in self._add(atom)]
+            pending = [parent for atom in pending for parent in (*self._add(atom), *self._doubtful(atom))]
         return self._builder.energy()
 
     def _add(self, atom: Atom) -> Sequence[Atom]:
@@ -82,6 +88,16 @@ class _Ancestry:
         distribution = LogTable.over(local.atoms, local.values - totals[..., None])
         self._builder.add(LogTable.over(atoms, distribution.at(states)), self._census.owner(atom))
         return atoms
+
+    def _doubtful(self, atom: Atom) -> Iterator[Atom]:
+        """The parents that hard formulae may leave no value. That is an error even where they cancel out."""
+        for owned, binding in rules_of(self._model, atom):
+            for parent in (one.bound(binding) for one in owned.rule.atoms if one != owned.child):
+                if parent.predicate in self._may_lack_a_value:
+                    free = [term for term in dict.fromkeys(parent.arguments) if isinstance(term, LogicalVariable)]
+                    if len(free) + len(representatives(parent.arguments)) > 1:
+                        raise no_value(parent.predicate)
+                    yield from map(parent.bound, self._census.assignments(free))
 
     def _known(self, atoms: Sequence[Atom], but: Atom) -> dict[Atom, int]:
         return self._census.known(atom for atom in atoms if atom != but)
