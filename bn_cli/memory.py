@@ -3,11 +3,26 @@
 from contextlib import suppress
 from pathlib import Path
 
+from bn_cli import units
+from bn_cli.errors import OutOfReach
+
 _DEFAULT_SHARE = 0.8
 _RESERVE = 12 * 2**20  # for the modules that print the answer, and the allocator's slack
 _PER_THREAD = 12 * 2**20  # the kernel's scratch space, and that of BLAS
 _LIMIT_PER_THREAD = 96 * 2**20
-ALWAYS_AVAILABLE = 16 * 2**20  # below this, asking the system costs more than the query
+_ALWAYS_AVAILABLE = 16 * 2**20  # below this, asking the system costs more than the query
+NEGLIGIBLE = 2**20
+
+
+def surely_free(limit: int | None) -> int:
+    return _ALWAYS_AVAILABLE if limit is None else NEGLIGIBLE
+
+
+def check_memory(needed: int, limit: int | None, work: str, advice: str = "") -> None:
+    """Refuses work that conditioning cannot make smaller, before it starts."""
+    if needed > surely_free(limit) and needed > (left := room(limit, 1)):
+        estimate = f"{work} needs about {units.size(needed)}, and the limit leaves {units.size(max(left, 0))}"
+        raise OutOfReach(f"{estimate}; raise --memory{', or ' * bool(advice)}{advice}")
 
 
 def affordable_threads(limit: int | None, threads: int) -> int:

@@ -7,6 +7,7 @@ from bn_cli.errors import InputError
 
 _NUMBER = r"\s*([0-9]{1,18}(?:\.[0-9]*)?|\.[0-9]+)\s*"
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_LONGEST_EXPONENT = 1e9  # past it, a logarithm has too few digits left for a mantissa
 _YEAR = 365.25 * 86400
 
 
@@ -39,6 +40,11 @@ def size(count: float) -> str:
     return f"2^{math.log2(count):.0f} B"
 
 
+def amount(count: int) -> str:
+    """In full, while that can be read."""
+    return f"{count:,}" if count < 10**15 else f"{float(min(count, 10**300)):.2g}"
+
+
 def duration(seconds: float) -> str:
     for unit, length, below in (("ms", 1e-3, 1), ("s", 1, 120), ("min", 60, 7200), ("h", 3600, 2 * 86400)):
         if seconds < below:
@@ -66,5 +72,7 @@ def power_of_ten(log10: float) -> str:
         return "0"
     if -4 <= log10 < 6:
         return f"{10**log10:.6g}"
+    if abs(log10) > _LONGEST_EXPONENT:
+        return f"10^{log10:.15g}"
     exponent = math.floor(log10 + 2e-7)
     return f"{10 ** (log10 - exponent):.5f}e{exponent:+03d}"

@@ -10,6 +10,7 @@ from bn_cli.backends.table import Table
 from bn_cli.errors import InputError
 from bn_cli.inference.exact import Job
 from bn_cli.inference.part import Answer, Part
+from bn_cli.memory import check_memory
 from bn_cli.model import Evidence, Network, Scope
 from bn_cli.names import listing
 from bn_cli.options import Options
@@ -23,6 +24,7 @@ from bn_cli.results import Stats
 if TYPE_CHECKING:
     from bn_cli.backends.cluster import Cluster
 
+_BYTES_TO_PLAN = 2600  # for each table and variable, as measured on long chains
 _TIME_TO_ANSWER = 0.08  # the share of the time limit in which an approximation is put together and written
 
 
@@ -59,6 +61,8 @@ class Problem:
         self.planner = Planner(self.options, order, self.cluster)
         # A trace keeps impossible states, so that it shows the buckets that a textbook has.
         self.simplified = simplify(network, evidence, {*asked, *maximised, *kept}, keep_states=bool(options.trace))
+        tables, variables = len(self.simplified.factors), len(self.simplified.states)
+        check_memory(_BYTES_TO_PLAN * (tables + variables), options.memory, f"planning for {tables:,} tables")
         self.parts = [self._part(factors) for factors in self.simplified.components(together=kept)]
 
     def _part(self, positions: Sequence[int]) -> Part:

@@ -18,7 +18,6 @@ from bn_cli.planning.tree import Tree, conditioned_tree
 _BENEFIT_OF_DOUBT = 3  # an estimate may be this far over the time limit, and the plan still starts
 _REORDER_SHARE = 0.02  # of the predicted run time, after each new variable
 _MOST_REORDER_SECONDS = 0.5
-_NEGLIGIBLE = 2**20  # bytes
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_NAME = 1200, 45
 
 
@@ -40,7 +39,7 @@ class Planner:
         self._options, self._cluster = options, cluster
         self._position = None if order is None else {variable: at for at, variable in enumerate(order)}
         self._planned_seconds = 0.0
-        self._surely_free = memory.ALWAYS_AVAILABLE if options.memory is None else _NEGLIGIBLE
+        self._surely_free = memory.surely_free(options.memory)
         if options.memory is not None and (needed := memory.least()) > options.memory:
             raise OutOfReach(
                 f"the program and this model need {units.size(needed)} to begin with, "
@@ -50,10 +49,8 @@ class Planner:
     def reserve_answer(self, rows: int, variables: int) -> None:
         """Set memory aside for an answer with a name for each variable in each row, and for writing it."""
         needed = rows * (_BYTES_FOR_A_ROW + _BYTES_FOR_A_NAME * variables)
-        if rows > 1 and needed > self._surely_free:
-            if needed > (room := self.room()):
-                cause = f"an answer of {rows:,} rows needs {units.size(needed)}"
-                raise OutOfReach(f"{cause}, and the limit leaves {units.size(max(room, 0))}; raise --memory")
+        if rows > 1:
+            memory.check_memory(needed, self._options.memory, f"an answer of {rows:,} rows")
             self.lent_bytes += needed
 
     def room(self) -> int:
@@ -107,7 +104,7 @@ class Planner:
             sliced = conditioned_tree(tree, variable, textbook=bool(options.trace))
             return improved(sliced, options, Random(0), most_entries=max(sliced.sizes))
 
-        no_room = burden is memory_burden and not self._cluster and self.room() < _NEGLIGIBLE
+        no_room = burden is memory_burden and not self._cluster and self.room() < memory.NEGLIGIBLE
         if no_room or (result := condition_further(tree, burden, rebuild)) is None:
             needed, room = units.size(Plan(tree).storage.peak_bytes), units.size(max(self.room(), 0))
             raise OutOfReach(f"this query needs {needed} for its tables, and the limit leaves {room}; raise --memory")

@@ -13,12 +13,11 @@ from bn_cli.options import Options, OutOfTime
 from bn_cli.relational.ground.needs import Needs
 from bn_cli.relational.lifted.partition import Partition
 from bn_cli.relational.lifted.tables import NotLiftable
-from bn_cli.relational.limits import amount
 from bn_cli.relational.logic import Atom
 from bn_cli.relational.mean_field import MeanField
 from bn_cli.relational.precise import NEVER, log_add, precisely
 from bn_cli.relational.situation import Situation
-from bn_cli.units import duration
+from bn_cli.units import amount, duration
 
 Method: TypeAlias = Literal["lifted", "grounded"]
 

@@ -65,6 +65,11 @@ def test_a_long_answer_counts_against_the_memory_limit(write):
     assert "an answer of 1,048,576 rows needs" in run("bel", model, "--joint", "--memory", "200M").stderr
 
 
+def test_the_plan_counts_against_the_memory_limit(write):
+    chain = network_of([2] * 20_000, [Factor((at, at + 1), np.eye(2) + 1) for at in range(19_999)])
+    assert "planning for 19,999 tables needs" in run("bel", saved(chain, "m.uai"), "--memory", "120M").stderr
+
+
 def test_the_time_limit_also_ends_a_wait_for_input():
     with subprocess.Popen([*BN, "bel", "-", "--time-limit", "0.1"], stdin=PIPE, stderr=PIPE) as process:
         assert process.wait(30) == 4 and b"time limit" in process.stderr.read()

@@ -76,6 +76,7 @@ def test_too_little_room_trades_time_for_memory(monkeypatch):
     network = grid(np.random.default_rng(0), 16)
     roomy = bel(network, {}, range(256), Options())
     monkeypatch.setattr(memory, "room", lambda *_: 3 * 2**19)
+    monkeypatch.setattr("bn_cli.inference.problem._BYTES_TO_PLAN", 0)
     tight = bel(network, {}, range(256), Options(memory=2**40))
     assert tight.stats.conditioned and not roomy.stats.conditioned
     for name, marginal in roomy.marginals.items():

@@ -1,6 +1,5 @@
 """Answers as tables, for people."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
 from typing import IO, TYPE_CHECKING
@@ -64,7 +63,8 @@ def write(out: IO[str], task: str, result: Result, request: "Request") -> None:
 
 
 def _with_log(log10: float) -> str:
-    return "0" if log10 == -math.inf else f"{units.power_of_ten(log10)}  (log10 = {round(log10, 6) + 0.0:.6f})"
+    text = units.power_of_ten(log10)
+    return text if text == "0" or text.startswith("10^") else f"{text}  (log10 = {round(log10, 6) + 0.0:.6f})"
 
 
 def _listed(observed: dict[str, str]) -> dict[str, str]:

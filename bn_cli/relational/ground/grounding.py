@@ -20,7 +20,6 @@ from bn_cli.relational.ground.counters import Counters
 from bn_cli.relational.ground.density import HOPELESS_WIDTH, is_hopeless, rules_a_state_out
 from bn_cli.relational.ground.needs import Needs
 from bn_cli.relational.ground.scale import LogWeights, Scale, Scaled, Scaler, decimals
-from bn_cli.relational.limits import check_memory
 from bn_cli.relational.logic import TRUE, Atom, Binding, Same
 from bn_cli.relational.model import Rule, WeightedFormula, is_hard
 from bn_cli.relational.ownership import Owned, rules_of
@@ -35,7 +34,6 @@ _OPEN_TO_EVIDENCE = ("named", "any")
 
 _Table: TypeAlias = tuple[Sequence[Atom], Array]  # of log weights
 
-_BYTES_TO_PLAN = 2000  # for each variable and table, measured; the planner counts only the tables that it makes
 _WORTH_A_LOOK = 1024  # instances of a rule, before the width is checked
 
 
@@ -55,12 +53,7 @@ def ground(
         raise InputError("mean-field gives the probabilities of single atoms only; use --semantics rlr")
     needs = Needs(situation, None if whole else asked, cut_at_evidence=purpose not in _OPEN_TO_EVIDENCE)
     needs.check_size(options.memory)
-    found = _Grounder(situation, needs, options, purpose).grounding(asked)
-    if purpose != "any":  # the evidence may have settled most instances, so this could not be told before
-        variables, tables = len(found.network.variables), len(found.network.factors)
-        work = f"planning for a grounding of {tables:,} tables"
-        check_memory((variables + tables) * _BYTES_TO_PLAN, options.memory, work, "try a smaller --size")
-    return found
+    return _Grounder(situation, needs, options, purpose).grounding(asked)
 
 
 def plain(options: Options) -> Options:
