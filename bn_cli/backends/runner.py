@@ -62,7 +62,8 @@ class Run:
     def __exit__(self, *_: object) -> None:
         """Give the memory back now, whoever still refers to this run."""
         self.tables.clear()
-        self._arena = np.empty(0)
+        self._leaves, self._arena = (), np.empty(0)
+        del self.backend  # which refers back to this run
 
     def _done(self) -> float:
         program = self.plan.program

@@ -1,11 +1,15 @@
+import gc
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
-from enumeration import Joint, random_evidence, random_network, random_subset
+from enumeration import NETWORKS, Joint, random_evidence, random_network, random_subset
 
 import bn_cli
 from bn_cli.inference import batch
+from bn_cli.options import Options
+from bn_cli.prepared import CHUNK
 
 
 @pytest.mark.parametrize("task", ["bel", "mpe", "map", "pr"])
@@ -38,3 +42,18 @@ def test_rows_agree_with_enumeration(task, alone, backend, as_if_large, monkeypa
                 assert list(result.assignment) == [f"v{variable}" for variable in asked]
                 assert result.log10_value == pytest.approx(truth.best(asked, 1)[0], abs=1e-9)
                 assert truth.log10_weight(result.assignment) == pytest.approx(result.log10_value, abs=1e-9)
+
+
+def test_memory_stays_flat_without_the_garbage_collector():
+    prepared = bn_cli.prepare(bn_cli.load(NETWORKS / "clinic.bif"), "bel", ["illness"])
+    cases, held = np.zeros((CHUNK, len(prepared.columns)), dtype=np.intp), []
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(12):
+            prepared.answer(cases, Options().running())
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held[-1] - held[1] < 50_000
