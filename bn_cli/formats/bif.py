@@ -19,6 +19,8 @@ _MEANINGS = {
     "_NETWORK": "network",
     "_VARIABLE": "variable",
     "_PROBABILITY": "probability",
+    "_OPEN": "'{'",
+    "_CLOSE": "'}'",
     "NAME": "a name",
     "TYPE": "type discrete",
     "FAMILY": "( child | parents )",
@@ -142,11 +144,13 @@ class _Table:
             raise KeyError
         place = {label.strip()[1:].strip(): index for index, (label, _, _) in enumerate(rows)}
         labels = map(", ".join, product(*[parent.states for parent in self._parents]))
+        distinct: dict[str, int] = {}  # many rows repeat, and converting numbers is most of the work
+        which = [distinct.setdefault(rows[place.pop(label)][2], len(distinct)) for label in labels]
         # The -1 after each row lands in the last column only if no row is short or long.
-        values = _numbers(" -1 ".join([rows[place.pop(label)][2] for label in labels]) + " -1")
-        if values.size != self._rows * (self._columns + 1) or (values[self._columns :: self._columns + 1] != -1).any():
+        values, width = _numbers(" -1 ".join(distinct) + " -1"), self._columns + 1
+        if values.size != len(distinct) * width or (values[self._columns :: width] != -1).any():
             raise KeyError
-        return values.reshape(self._rows, -1)[:, :-1]
+        return values.reshape(-1, width)[which, :-1]
 
     def _entry_by_entry(self, entries: Sequence[Token]) -> Array:
         values = np.empty((self._rows, self._columns))
