@@ -68,7 +68,7 @@ class Table:
         """As plain numbers if the range allows. Reuses this table's memory."""
         if not (self.logarithmic and 0 <= self.top - self.bottom < _NARROW_RANGE):
             return self
-        with np.nditer(self.values, ["external_loop", "buffered"], ["readwrite"], buffersize=2**15) as blocks:
+        with np.nditer(self.values, ["external_loop", "buffered"], ("readwrite",), buffersize=2**15) as blocks:
             for block in cast(Iterable[Array], blocks):
                 # exp2 takes a slow path for minus infinity.
                 block[...] = np.exp2(np.maximum(block - self.top, -_NARROW_RANGE)) * (block > -np.inf)

@@ -204,4 +204,4 @@ class _Search:
         flat = strengths <= max(1e-7 * strengths[0], 1e-12)
         errors = np.linalg.norm(directions[~flat] / strengths[~flat, None], axis=0) / effects
         hopeless = (np.linalg.norm(directions[flat], axis=0) > 1e-4) | (errors * np.maximum(effects, 1) > _HOPELESS)
-        return np.where(hopeless, math.inf, errors)
+        return np.asarray(np.where(hopeless, math.inf, errors))

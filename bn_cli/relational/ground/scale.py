@@ -111,7 +111,7 @@ class Scaler:
         factors, joined = self._circuit.factors, set()
         for scope, tables in self._huge.items():
             if len(tables) > 1:
-                aligned = (exact.transpose(np.argsort(factors[at].scope)) for at, exact in tables)
+                aligned = (exact.transpose(np.argsort(factors[at].scope).tolist()) for at, exact in tables)
                 total = self.scaled(np.asarray(sum(aligned), dtype=object))
                 self._constant += total.peak
                 factors[tables[0][0]] = Factor(scope, total.values, total.logarithmic)
