@@ -17,10 +17,8 @@ from bn_cli.planning.search import Search
 from bn_cli.units import duration
 
 _RIVAL_DELAY = 0.7  # by then the order search has made most instances quick
-_SHORT, _AMPLE = 3, 40  # the time left, in multiples of what simplifying and a first order took
 _PLANNING = 0.5  # the share of the time left after which bounds take over
-_SAFE = 0.03  # an exact run that predicts this share of the time left needs no bounds to fall back on
-_RISKY = 0.25  # one that predicts this share may well not finish
+_RISKY = 0.25  # an exact run that predicts this share of the time left may not finish
 _INSURANCE = 0.15  # the share of the time left that then goes into bounds first
 
 
@@ -101,15 +99,12 @@ class Anytime:
                     self._announce(answer)
 
         with suppress(OutOfTime):
-            # A round along a poor order is of little use, unless time is so short or so ample that this is no matter.
-            if options.improved or not _SHORT < options.seconds_left() / options.seconds_spent() < _AMPLE:
-                follow(estimator.rounds(0))
+            follow(estimator.rounds(0))
             plans = {} if estimator.is_exact else self._plans_in(_PLANNING * options.seconds_left())
             estimator.reorder(self._order())
             if plans:
-                seconds, left = sum([plan.seconds for plan in plans.values()]), options.seconds_left()
-                if seconds > _SAFE * left:
-                    follow(estimator.rounds(_INSURANCE * left if seconds > _RISKY * left else 0))
+                if sum([plan.seconds for plan in plans.values()]) > _RISKY * options.seconds_left():
+                    follow(estimator.rounds(_INSURANCE * options.seconds_left()))
                 return self._problem.eliminate(plans)
             follow(estimator.rounds(options.seconds_left()))
             follow(estimator.local_search(options.seconds_left()))

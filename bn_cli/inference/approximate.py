@@ -23,6 +23,7 @@ from bn_cli.planning.planner import Planner
 
 _FIRST_SIZES = (2**18, 2**16, 2**13, 2**8)  # entries of a piece
 _GROWTHS = (32, 8, 4, 2)
+_CUTSET_GROWTHS = (64, 1)  # over the size of a piece: elimination does far more in the same time
 _DRAWS = 512
 _DRAWS_COMPLETED = 3
 _NEIGHBOURHOOD_SIZES = (2**10, 2**13, 2**16)
@@ -35,7 +36,7 @@ class Estimator:
     """Rounds of ever larger mini-buckets, each followed by a search for a lower bound."""
 
     def __init__(self, part: Part, order: Sequence[int], planner: Planner, options: Options) -> None:
-        self._part, self._planner, self._options = part, planner, options
+        self._part, self._order, self._planner, self._options = part, order, planner, options
         self._task = part.task
         self._rng = np.random.default_rng(0)
         self._size = 0
@@ -51,7 +52,7 @@ class Estimator:
         self.reorder(order)
 
     def reorder(self, order: Sequence[int]) -> None:
-        self._order = order
+        """For the lower bounds alone. A narrower order has more buckets near its width, which suits no mini-buckets."""
         self._neighbourhoods = Neighbourhoods(self._part, order, self._planner, self._options)
 
     def answer(self) -> Answer | None:
@@ -127,8 +128,14 @@ class Estimator:
             if self._task.maximised:
                 self._offer({variable: assignment[variable] for variable in self._task.maximised})
             if not self._valued:
-                cutset = self._neighbourhoods.cutset(self._size, self._task.sizes) | self._task.maximised
-                self.keep(self._neighbourhoods.solve({v: assignment[v] for v in cutset}, seconds), valued=False)
+                self.keep(self._under_a_cutset(assignment, seconds), valued=False)
+
+    def _under_a_cutset(self, assignment: dict[int, int], seconds: float) -> Candidate | None:
+        for growth in _CUTSET_GROWTHS:
+            cutset = self._neighbourhoods.cutset(self._size * growth, self._task.sizes) | self._task.maximised
+            if found := self._neighbourhoods.solve({v: assignment[v] for v in cutset}, seconds):
+                return found
+        return None
 
     def _offer(self, assignment: dict[int, int]) -> None:
         """Value an assignment to the maximised variables with our own tables, if that is within reach."""
