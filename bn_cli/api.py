@@ -160,11 +160,13 @@ def prepare(
     options, shared, soft = _running(options), _pairs(evidence), _pairs(likelihoods)
     if isinstance(model, Network):
         network, observed = _network(model, shared, soft)
+        asked = query
     else:
         from bn_cli.relational.vocabulary import vocabulary
 
         every_atom = observing is None or (not query and task != "pr")
-        network, observed, query = vocabulary(model, query, shared, observing or (), every_atom)
+        with_evidence = [*(observing or ()), *[name for name, _ in soft]]
+        network, observed, asked = vocabulary(model, query, shared, with_evidence, every_atom)
     plain = not (
         joint or top or options.condition or options.trace or options.approximate or options.max_width is not None
     )
@@ -172,7 +174,7 @@ def prepare(
         task,
         network,
         observed,
-        network.indices(query),
+        network.indices(asked),
         network.unobserved(observed) if observing is None else network.indices(observing),
         options,
         partial(_ask_case, task, model, query, shared, joint, top, soft),

@@ -1,5 +1,6 @@
 """Finding what a user means by a name."""
 
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,7 +10,7 @@ _LISTED_IN_FULL = 8
 
 
 class Names:
-    """The position of each name. Letter case and blanks may differ where only one name fits."""
+    """The position of each name. Letter case, blanks and the form of accents may differ where only one name fits."""
 
     def __init__(self, names: Sequence[str], kind: str, owner: str = "") -> None:
         self._names = names
@@ -54,7 +55,7 @@ class Names:
 
 
 def _folded(name: str) -> str:
-    return "".join(name.split()).casefold()
+    return unicodedata.normalize("NFC", "".join(name.split()).casefold())
 
 
 def shorten(text: str, most: int = 60) -> str:

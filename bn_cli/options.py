@@ -61,6 +61,10 @@ class Options:
         """With a time limit that ends so many seconds from now."""
         return replace(self, started=time.monotonic(), time_limit=seconds)
 
+    def sooner(self, seconds: float) -> "Options":
+        """With the same time limit, of which so many more seconds count as spent."""
+        return replace(self, started=time.monotonic() - self.seconds_spent() - seconds)
+
     def portable(self) -> "Options":
         """Without what belongs to this process, its clock included."""
         return replace(self, started=None, cluster=None, trace=None, progress=None, improved=None, interruption=None)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from bn_cli.backends.backend import backend_name
-from bn_cli.errors import ImpossibleEvidence, InputError
+from bn_cli.errors import ImpossibleEvidence, InputError, OutOfReach
 from bn_cli.inference.batch import Batch, Pass
 from bn_cli.model import UNOBSERVED, Evidence, Network, Scope, States, stacked
 from bn_cli.options import Options
@@ -25,14 +25,6 @@ _RESULTS: Mapping[str, type[Result]] = {"bel": Beliefs, "mpe": Explanation, "map
 
 def result_of(task: str, fields: Fields) -> Result:
     return _RESULTS[task](**fields)
-
-
-def _share(options: Options, cases_left: int) -> Options:
-    """An approximation uses all the time that it gets."""
-    if not options.approximate:
-        return options
-    options.report("Answering cases")
-    return options.within(max(options.seconds_left() / cases_left, _LEAST_SECONDS))
 
 
 class Prepared:
@@ -74,6 +66,10 @@ class Prepared:
                 self._weights = weights if weights.is_worthwhile else None
         self._batch = batch if batch.is_worthwhile else None
 
+    @property
+    def is_batched(self) -> bool:
+        return self._batch is not None
+
     def __call__(self, case: Mapping[str, str]) -> Result:
         """Raises ImpossibleEvidence, as the query itself would."""
         if (result := next(self.many([case]))) is None:
@@ -94,12 +90,21 @@ class Prepared:
         """`cases` has a row for each case, and for each of `columns` a state or UNOBSERVED."""
         if self._batch is None:
             count = len(cases) + cases_after
-            return [self._alone(case, _share(options, count - at)) for at, case in enumerate(cases.tolist())]
+            return [self._in_its_share(case, options, count - at) for at, case in enumerate(cases.tolist())]
         stats = Stats(self._batch.width, backend=backend_name(options))
         records: list[Fields] = []
         for answers in self._batch.passes(cases, options):
             records += self._fields(answers, cases[len(records) :][: len(answers.log10_values)], stats, options)
         return records
+
+    def _in_its_share(self, case: Sequence[int], options: Options, cases_left: int) -> Fields:
+        """An approximation uses all the time that it gets. One that finds nothing in its share gets a larger one."""
+        seconds = max(options.seconds_left() / cases_left, _LEAST_SECONDS)
+        while options.approximate and seconds < options.seconds_left():
+            with suppress(OutOfReach):
+                return self._alone(case, options.within(seconds))
+            seconds *= 4
+        return self._alone(case, options)
 
     def _alone(self, case: Sequence[int], options: Options) -> Fields:
         observed = {variable: state for variable, state in zip(self.columns, case, strict=True) if state != UNOBSERVED}

@@ -44,7 +44,7 @@ class JointEntry:
 @dataclass(frozen=True, kw_only=True)
 class Beliefs(Result):
     marginals: dict[str, dict[str, float]]
-    log10_pr: float | None  # left out where it would take a second query
+    log10_pr: float | None = None  # left out where it would take a second query
     joint: tuple[JointEntry, ...] | None = None
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, count, pairwise, tee
@@ -95,9 +96,10 @@ def _variables(task: TaskName, request: Request, cases: CaseFile | None) -> tupl
     assert cases is not None  # only a network's evidence file has several samples
     if request.arguments.get("joint") and not query:
         raise InputError("--joint on cases of a relational model needs -q")
-    vocabulary(model, query, request.evidence, (), every_atom=False)  # a fault in these is not the header's
+    weighed = [name for name, _ in request.likelihoods]
+    vocabulary(model, query, request.evidence, weighed, every_atom=False)  # a fault in these is not the header's
     with cases.in_header():
-        return vocabulary(model, query, request.evidence, cases.observed_names, not query and task != "pr")
+        return vocabulary(model, query, request.evidence, [*cases.observed_names, *weighed], not query and task != "pr")
 
 
 def _noted(cases: CaseFile, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -106,17 +108,34 @@ def _noted(cases: CaseFile, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
 
 
 def _answered(prepared: Prepared, chunks: Iterable[Chunk], options: Options) -> Iterator[tuple[Chunk, list[Fields]]]:
-    if options.approximate and not options.cluster:  # the cases share the time, so it matters whether more follow
+    if options.cluster:
+        from bn_cli.backends.cluster import Cluster
+
+        ours, theirs = tee(chunks)
+        with Cluster(options) as cluster:
+            for answers in cluster.map(Prepared.answer, prepared, (chunk.states for chunk in theirs)):
+                yield next(ours), answers
+    elif prepared.is_batched:
+        yield from ((chunk, prepared.answer(chunk.states, options)) for chunk in chunks)
+    elif options.approximate:  # the cases share the time, so it matters whether more follow
         for chunk, following in pairwise(chain(chunks, [None])):
             assert chunk is not None
-            yield chunk, prepared.answer(chunk.states, options, len(following.states) if following else 0)
-        return
-    if not options.cluster:
-        yield from ((chunk, prepared.answer(chunk.states, options)) for chunk in chunks)
-        return
-    from bn_cli.backends.cluster import Cluster
+            yield from _one_by_one(prepared, chunk, options, len(following.states) if following else 0)
+    else:
+        for chunk in chunks:
+            yield from _one_by_one(prepared, chunk, options, 0)
 
-    ours, theirs = tee(chunks)
-    with Cluster(options) as cluster:
-        for answers in cluster.map(Prepared.answer, prepared, (chunk.states for chunk in theirs)):
-            yield next(ours), answers
+
+def _one_by_one(
+    prepared: Prepared, chunk: Chunk, options: Options, cases_after: int
+) -> Iterator[tuple[Chunk, list[Fields]]]:
+    """In pieces of about a second, so that slow rows are seen, and are not lost to the time limit."""
+    start, count = 0, len(chunk.states)
+    while start < count:
+        answers: list[Fields] = []
+        end, due = start, time.monotonic() + 1
+        while end < count and time.monotonic() < due:
+            end += 1
+            answers += prepared.answer(chunk.states[end - 1 : end], options, count - end + cases_after)
+        yield Chunk(chunk.states[start:end], chunk.kept[start:end]), answers
+        start = end

@@ -26,7 +26,16 @@ def replacing(path: str) -> Iterator[Path]:
 
 def is_stream(path: str) -> bool:
     """A device, a pipe, or a file that the shell has opened."""
-    return path.startswith(("/dev/std", "/dev/fd/")) or (os.path.exists(path) and not os.path.isfile(path))
+    if os.path.isfile(path):
+        return path.startswith("/dev/fd/") or any(is_open_as(path, descriptor) for descriptor in (1, 2))
+    return os.path.exists(path)
+
+
+def is_open_as(path: str, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(descriptor))
+    except OSError:
+        return False
 
 
 def _replacing(target: Path) -> Iterator[Path]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from bn_cli import api
 from bn_cli.cli.messages import note_all
+from bn_cli.cli.output import is_open_as
 from bn_cli.errors import InputError
 from bn_cli.formats.evidence import Observations, read_json, read_samples
 from bn_cli.formats.numbers import parse_numbers
@@ -36,8 +37,8 @@ class Request:
         )
         if read.count("-") > 1:
             raise InputError("only one file can come from standard input")
-        for source, target in product(filter(os.path.isfile, read), filter(os.path.isfile, written)):
-            if os.path.samefile(source, target):
+        for source, target in product(read, filter(os.path.isfile, written)):
+            if is_open_as(target, 0) if source == "-" else os.path.exists(source) and os.path.samefile(source, target):
                 raise InputError(f"{target} is an input, and would be lost; write to another file")
         if sum([self.arguments.get(name) is not None for name in ("order", "order_file", "heuristic")]) > 1:
             raise InputError("give only one of --order, --order-file and --heuristic")

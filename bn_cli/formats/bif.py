@@ -33,7 +33,7 @@ _TYPE = re.compile(r"type\s+discrete\s*(?:\[\s*([0-9]{1,9})\s*\])?\s*\{(.*)\}", 
 _WORD = re.compile(r'"([^"]*)"|([^\s,|"]+)')
 _ITEM = re.compile(r'"([^"]*)"|([^\s,|"](?:[^,|"]*[^\s,|"])?)')
 _ROW = re.compile(r'\((?:[^;"]++|"[^"]*")*+')
-_OBSERVED = re.compile(r'property\s+"?observed\b')
+_OBSERVED = re.compile(r'property\s+"?observed\b', re.IGNORECASE)
 
 
 def read(source: Source) -> Network:

@@ -1,5 +1,6 @@
 """Files of cases: a column for each variable that may be observed, and a row for each case."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ from bn_cli.formats.source import Location
 from bn_cli.model import UNOBSERVED, Network, Scope, States, Variable
 from bn_cli.names import Names, shorten
 
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,(?![0-9]{3}\Z)[0-9]+")  # before three digits it may mark thousands
 _MOST_SPELLINGS = 10_000  # remembered for one column
 _MOST_STRAYS = 8  # columns that an error names
 
@@ -65,6 +67,8 @@ class _Unread(dict[str, int]):
 
 
 def _number(text: str) -> Decimal:
+    if _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
     with suppress(InvalidOperation):
         if "_" not in text and (number := Decimal(text)).is_finite():
             return number

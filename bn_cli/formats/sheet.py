@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
 from bn_cli.errors import InputError
@@ -11,6 +11,7 @@ from bn_cli.formats.source import Location, name_of, open_text
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # lines
 _LONGEST_LINE = 2**24
+_OPEN_CELL = re.compile(r'(?:^|[,;\t|])"[^"]*\Z')  # a heading with a line end in it
 _EXCEL_HINT = re.compile(r'"?sep=.\W*', re.IGNORECASE)
 
 
@@ -24,8 +25,11 @@ class Sheet:
         self.name = name_of(location)
         self.first_short_line: int | None = None
         lines = _lines(location)
-        self.header_line, header, self.delimiter, unread = self._find_header(lines, is_column)
-        self._reader = csv.reader(chain(unread, lines), delimiter=self.delimiter, strict=True)
+        self.header_line, self.delimiter, unread = self._find_header(lines, is_column)
+        lines = chain(unread, lines)
+        header, count = self._record(lines, self.header_line, self.delimiter)
+        self._lines_before = self.header_line + count - 1
+        self._reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
         self.header = [cell.strip() for cell in header]
         while self.header and not self.header[-1]:
             self.header.pop()
@@ -33,27 +37,30 @@ class Sheet:
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.name}:{line}: {cause}")
 
-    def _find_header(
-        self, lines: Iterator[str], is_column: Callable[[str], bool]
-    ) -> tuple[int, list[str], str, list[str]]:
+    def _find_header(self, lines: Iterator[str], is_column: Callable[[str], bool]) -> tuple[int, str, list[str]]:
         """The first line with a known name, if what stands above it is too narrow to be a header; else the first."""
         seen: list[str] = []
-        above: list[int] = []  # positions in `seen` of the lines with text
-        for line in islice(lines, _HEADER_WITHIN):
-            seen.append(line)
-            if not line.strip(_DELIMITERS + " \r\n") or _EXCEL_HINT.fullmatch(line):
+        above: dict[int, str] = {}  # the rows with text, by the position in `seen` of their first line
+        for row in islice(lines, _HEADER_WITHIN):
+            start = len(seen)
+            seen.append(row)
+            while len(seen) < _HEADER_WITHIN and _OPEN_CELL.search(row) and row.count('"') % 2:
+                seen.append(next(lines, ""))
+                row += seen[-1]
+            if not row.strip(_DELIMITERS + " \r\n") or _EXCEL_HINT.fullmatch(row):
                 continue
-            known, width, delimiter = self._best_split(line, len(seen), is_column)
-            titles = [len([cell for cell in self._split(seen[at], at + 1, delimiter) if cell.strip()]) for at in above]
-            set_apart = bool(above) and above[-1] < len(seen) - 2 and max(titles) == 1
+            known, width, delimiter = self._best_split(row, start + 1, is_column)
+            titles = [
+                sum(map(bool, map(str.strip, self._split(text, at + 1, delimiter)))) for at, text in above.items()
+            ]
+            set_apart = bool(above) and max(above) < start - 1 and max(titles) == 1
             if known and (set_apart or all(cells < width for cells in titles)):
-                return len(seen), self._split(line, len(seen), delimiter), delimiter, []
-            above.append(len(seen) - 1)
+                return start + 1, delimiter, seen[start:]
+            above[start] = row
         if not above:
             raise self.error(1, "the file has no header")
-        first = above[0]
-        delimiter = self._best_split(seen[first], first + 1, is_column)[2]
-        return first + 1, self._split(seen[first], first + 1, delimiter), delimiter, seen[first + 1 :]
+        first = min(above)
+        return first + 1, self._best_split(above[first], first + 1, is_column)[2], seen[first:]
 
     def _best_split(self, line: str, number: int, is_column: Callable[[str], bool]) -> tuple[int, int, str]:
         splits = [(self._split(line, number, delimiter), delimiter) for delimiter in _DELIMITERS]
@@ -61,8 +68,13 @@ class Sheet:
         return max(scores, key=lambda score: score[:2])
 
     def _split(self, line: str, number: int, delimiter: str) -> list[str]:
+        return self._record([line], number, delimiter)[0]
+
+    def _record(self, lines: Iterable[str], number: int, delimiter: str) -> tuple[list[str], int]:
+        """The first row's cells, and the lines that they take."""
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         try:
-            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            return next(reader), reader.line_num
         except csv.Error as error:
             raise self.error(number, str(error)) from None
 
@@ -71,7 +83,7 @@ class Sheet:
         width, empty_lines = len(self.header), []
         try:
             for cells in self._reader:
-                line = self.header_line + self._reader.line_num
+                line = self._lines_before + self._reader.line_num
                 if len(cells) <= 1 and not "".join(cells).strip():
                     empty_lines += [line] * (width == 1)
                     continue
@@ -86,7 +98,7 @@ class Sheet:
                     empty_lines = []
                 yield line, cells
         except csv.Error as error:
-            raise self.error(self.header_line + self._reader.line_num, f"not valid CSV: {error}") from None
+            raise self.error(self._lines_before + self._reader.line_num, f"not valid CSV: {error}") from None
 
 
 def _lines(location: Location) -> Iterator[str]:

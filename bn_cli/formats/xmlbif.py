@@ -19,7 +19,7 @@ def read(source: Source) -> Network:
     for variable in network.all("variable"):
         with source.at(variable.offset):
             name, kind = variable.one("name").text, variable.attributes.get("type", "nature").lower()
-            if kind not in ("nature", "discrete"):
+            if kind not in ("nature", "chance", "discrete"):
                 raise InputError(f"{name} is a {kind} node; only discrete chance nodes are supported")
             builder.add_variable(name, [outcome.text for outcome in variable.all("outcome")], variable.offset)
         if any(note.text.startswith("observed") for note in variable.all("property")):

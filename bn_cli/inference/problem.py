@@ -48,7 +48,7 @@ class Problem:
         self._backend = backend_name(options)
         self.may_approximate = options.approximate and top == 1 and not kept
         if self.may_approximate:
-            options = options.within(options.seconds_left() - min(_TIME_TO_ANSWER * options.time_limit, 2))
+            options = options.sooner(min(_TIME_TO_ANSWER * options.time_limit, 2))
         self.interruption: Callable[[], None] | None = None  # may raise, whenever the work looks at the clock
         self.options = replace(options, interruption=lambda: self.interruption() if self.interruption else None)
 

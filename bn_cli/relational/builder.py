@@ -1,6 +1,7 @@
 """What the readers of both languages share: statements, declarations and their checks."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -49,6 +50,7 @@ class Statements(Source):
     def of(source: Source, comment: str, continuation: str) -> "Statements":
         if len(source.text) > MOST_CHARACTERS:
             raise InputError(f"{source.name}: larger than the limit of {MOST_CHARACTERS >> 20} MiB")
+        source = Source(source.name, unicodedata.normalize("NFC", source.text))  # a lone accent is no letter
         text = re.sub(f'("[^"\n]*")|{comment}', lambda found: found[1] or " " * len(found[0]), source.text)
         characters = list(text)
         opened: list[int] = []

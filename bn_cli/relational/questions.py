@@ -52,7 +52,8 @@ class Question:
         likelihoods: _Likelihoods,
         options: Options,
     ) -> None:
-        self._situation = situation = Situation.of(model, evidence, query, memory=options.memory)
+        weighed = [name for name, _ in likelihoods]
+        self._situation = situation = Situation.of(model, evidence, query, memory=options.memory, left_open=weighed)
         self._soft = [(situation.ground_atom(name), weights) for name, weights in likelihoods]
         self._asked = situation.queried(query, avoiding=[atom for atom, _ in self._soft]) if query else None
         self._options = options

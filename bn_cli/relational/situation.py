@@ -68,13 +68,18 @@ class Situation:
         sizes: Mapping[str, int] | None = None,
         semantics: Semantics | None = None,
         memory: int | None = None,
+        left_open: Iterable[str] = (),
     ) -> "Situation":
-        """From what a user typed. The sizes and the semantics default to the model's."""
+        """From what a user typed. The sizes and the semantics default to the model's.
+
+        The atoms `left_open` get their evidence in another way, so a `.db` file does not close them.
+        """
         chosen = semantics or model.semantics
         if chosen != "mln":
             ownership(model)
         situation = Situation(model, chosen, _checked_sizes(model, sizes or {}), model.observations, memory=memory)
-        return situation._observing(observations)._closing([predicate_in(model, query) for query in queries])
+        queried = [predicate_in(model, query) for query in queries]
+        return situation._observing(observations)._closing(queried, set(map(situation.ground_atom, left_open)))
 
     def _observing(self, observations: Iterable[tuple[str, str]]) -> "Situation":
         """With more evidence, each piece a ground atom and its state, or `count(r)` and a number or a share."""
@@ -96,16 +101,14 @@ class Situation:
                 raise InputError(f"{self.model.atom_name(atom)} is observed twice, as {earlier} and as {later}")
         return replace(self, evidence=evidence)
 
-    def _closing(self, queried: Sequence[Predicate]) -> "Situation":
+    def _closing(self, queried: Sequence[Predicate], left_open: set[Atom]) -> "Situation":
         """With the facts of a `.db` file, and the other atoms of its predicates false unless those are queried."""
         if not (facts := self.model.facts):
             return self
         known = self.given((atom, state) for atom, state in facts.items() if state is not None)
         closed = [one for one in dict.fromkeys(atom.predicate for atom in facts) if one not in queried]
-        others = (
-            atom for atom in self.atoms(closed, _BYTES_PER_FACT) if atom not in facts and atom not in known.evidence
-        )
-        return known.given((atom, FALSE) for atom in others)
+        spoken_for = {*facts, *known.evidence, *left_open}
+        return known.given((atom, FALSE) for atom in self.atoms(closed, _BYTES_PER_FACT) if atom not in spoken_for)
 
     @cached_property
     def singled_out(self) -> frozenset[Term]:

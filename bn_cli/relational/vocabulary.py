@@ -23,8 +23,11 @@ def vocabulary(
     observing: Sequence[str],
     every_atom: bool,
 ) -> tuple[Network, Evidence, list[str]]:
-    """A network without tables, what is observed in it, and the query in its names."""
-    situation = Situation.of(model, evidence, query)
+    """A network without tables, what is observed in it, and the query in its names.
+
+    `observing` are the atoms that will get evidence, hard or soft. No logical variable stands for their individuals.
+    """
+    situation = Situation.of(model, evidence, query, left_open=observing)
     columns = list(map(situation.ground_atom, observing))
     asked = situation.queried(query, avoiding=columns)
     atoms = list(situation.atoms([*model.predicates.values()]) if every_atom else dict.fromkeys([*asked, *columns]))

@@ -5,8 +5,10 @@ import math
 
 import numpy as np
 import pytest
-from enumeration import grid, saved
+from enumeration import NETWORKS, grid, saved
 from formats.samples import UAI, bif
+
+import bn_cli
 
 CLEAN = "id,age,fever\n007,>=65,None\n008,,high\n009,,\n"
 
@@ -165,3 +167,29 @@ def test_hard_cases_share_the_time(bn, write):
     options = "--approximate", "--time-limit", 8, "--format", "json"
     rows = list(map(json.loads, bn("pr", model, "--cases", "-", *options, stdin="0\n1\n2\n3\n").stdout.splitlines()))
     assert [row["log10_lower"] < row["log10_upper"] for row in rows] == [True] * 3
+
+
+def test_evidence_of_any_kind_opens_an_atom_that_a_database_closes(answer, write):
+    model = write("m.mln", "person = {Ann, Bo}\nSmokes(person)\nCancer(person)\n1.5 Smokes(x) => Cancer(x)\n")
+    question = "bel", model, "--evidence-file", write("m.db", "Smokes(Ann)\n"), "-q", "Cancer(Bo)"
+    for more, stdin in [(("--likelihood", "Smokes(Bo)=1,0"), None), (("--cases", "-"), "Smokes(Bo)\ntrue\n")]:
+        found = answer(*question, *more, stdin=stdin)["marginals"]["Cancer(Bo)"]["true"]
+        assert found == pytest.approx(1 / (1 + math.exp(-1.5)))
+
+
+def test_a_logical_variable_stands_for_someone_without_evidence(answer):
+    question = "bel", "example:smokers", "--size", 4, "-q", "cancer(x)", "--likelihood", "cancer(Person2)=1,9"
+    assert list(answer(*question, "--cases", "-", stdin="smokes(Person3)\ntrue\n")["marginals"]) == ["cancer(Person4)"]
+    model, case = bn_cli.load(NETWORKS / "smokers.wf"), {"smokes(Person2)": "false"}
+    prepared = bn_cli.prepare(model, "bel", ["cancer(x)"])
+    assert prepared(case).marginals == bn_cli.bel(model, ["cancer(x)"], case).marginals
+
+
+def test_a_heading_of_two_lines_other_accents_and_a_decimal_comma(bn, answer, write):
+    model = write("m.bif", bif().replace("a0", "0.5").replace("b0", "café"))
+    content = '"my\nnote";a;b\nx;0,5;cafe\u0301\n'
+    row = answer("pr", model, "--cases", "-", "--keep", "my note", stdin=content)
+    assert row["kept"] == {"my\nnote": "x"} and 10 ** row["log10_pr"] == pytest.approx(0.125)
+    assert (
+        "<stdin>:4:" in bn("pr", model, "--cases", "-", "--keep", "my note", stdin=f"{content}y;z;\n", status=2).stderr
+    )

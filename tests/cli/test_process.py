@@ -127,6 +127,11 @@ def test_standard_output_by_name_is_not_replaced(write):
     assert Path("log").read_text().startswith("kept Z")
 
 
+def test_the_file_on_standard_input_is_not_overwritten(write):
+    with open(write("cases.csv", "age\n<18\n")) as cases:
+        assert "would be lost" in run("pr", "example:clinic", "--cases", "-", "-o", "cases.csv", stdin=cases).stderr
+
+
 def test_a_case_from_a_pipe_is_answered_before_the_pipe_ends():
     command = [*BN, "pr", "example:clinic", "--cases", "-", "--format", "json", "--time-limit", "30"]
     with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:

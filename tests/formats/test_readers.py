@@ -177,3 +177,8 @@ def test_a_file_is_read_whole_up_to_the_limit_and_no_further(write, monkeypatch)
     monkeypatch.setattr(source, "MOST_BYTES", 200)
     with pytest.raises(bn_cli.InputError, match="larger than the limit"):
         bn_cli.load(write("m.bif.gz", gzip.compress(bif().encode())))
+
+
+def test_lone_quotes_in_properties_swallow_no_rows(write):
+    body = 'property size = 5";\n(a0, b0) 0.1, 0.9;\nproperty size = 7";\ndefault 0.5, 0.5;'
+    assert bn_cli.load(write("m.bif", bif(body))).factors[2].values[0, 0].tolist() == [0.1, 0.9]

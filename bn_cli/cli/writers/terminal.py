@@ -1,5 +1,6 @@
 """The look that all output for people shares."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product, repeat, zip_longest
 from typing import IO, NamedTuple
@@ -33,7 +34,8 @@ class _Console(Console):
 
 class Page:
     def __init__(self, out: IO[str]) -> None:
-        self.console = _Console(file=out, markup=False, highlight=False, emoji=False)
+        terminal = None if out in (sys.stdout, sys.stderr) else False  # FORCE_COLOR is not meant for the file of -o
+        self.console = _Console(file=out, force_terminal=terminal, markup=False, highlight=False, emoji=False)
 
     def line(self, text: str = "", style: str = "") -> None:
         self.console.print(Text(printable(text), style))
