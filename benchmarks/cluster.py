@@ -10,7 +10,7 @@ from timing import BN, header, row, timed
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--max-width", default="15")
+    parser.add_argument("--max-width", default="11")
     options = parser.parse_args()
     command = [
         BN,

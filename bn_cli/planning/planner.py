@@ -17,6 +17,7 @@ from bn_cli.planning.tree import Tree, conditioned_tree
 
 _BENEFIT_OF_DOUBT = 3  # an estimate may be this far over the time limit, and the plan still starts
 _REORDER_SHARE = 0.02  # of the predicted run time, after each new variable
+_EFFORT = 0.15  # of the usual for re-solving subtrees, because it is spent again after each new variable
 _MOST_REORDER_SECONDS = 0.5
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_NAME = 1200, 45
 
@@ -102,7 +103,7 @@ class Planner:
 
         def rebuild(variable: int) -> Tree:
             sliced = conditioned_tree(tree, variable, textbook=bool(options.trace))
-            return improved(sliced, options, Random(0), most_entries=max(sliced.sizes))
+            return improved(sliced, options, Random(0), most_entries=max(sliced.sizes), effort=_EFFORT)
 
         no_room = burden is memory_burden and not self._cluster and self.room() < memory.NEGLIGIBLE
         if no_room or (result := condition_further(tree, burden, rebuild)) is None:
@@ -111,7 +112,7 @@ class Planner:
         if self._position is not None:
             return result
         seconds = min(_REORDER_SHARE * min(result.seconds, options.seconds_left()), _MOST_REORDER_SECONDS)
-        again = Search(result.task, options).finish(seconds)
+        again = Search(result.task, options, effort=_EFFORT).finish(seconds)
         # A new order may not undo what the conditioning gained.
         return again if total(burden(again)) <= total(burden(result)) and again.seconds < result.seconds else result
 

@@ -31,14 +31,14 @@ _CONTENDER = 10.0  # an order this much worse than the best is not worth re-solv
 class Search:
     """Starts from one greedy order, or from a given one, which ends the search. An order always gives one tree."""
 
-    def __init__(self, task: Task, options: Options, order: Sequence[int] | None = None) -> None:
-        self._task, self._options = task, options
+    def __init__(self, task: Task, options: Options, order: Sequence[int] | None = None, effort: float = 1) -> None:
+        self._task, self._options, self._effort = task, options, effort
         self._settled = order is not None or options.heuristic is not None
         self._polished = False
         self._plain_seconds = math.inf  # the best before re-solving
         if order is None:
             order = _greedy_order(task, _named(options.heuristic or "weighted-min-fill"), options)
-        self.best = improved(self._plain(order), options)
+        self.best = improved(self._plain(order), options, effort=effort)
 
     def finish(self, seconds: float | None = None) -> Tree:
         """Search for `seconds`, or by default for a share of the run time that the best tree so far predicts."""
@@ -53,10 +53,12 @@ class Search:
         if not self._settled and (self.best.seconds > _WORTH_THE_CLOCK if seconds is None else seconds > _FIRST_ROUND):
             for order in _candidates(self._task, options, seconds_left):
                 if (plain := self._plain(order)).seconds < _CONTENDER * self._plain_seconds:
-                    self.best = min(self.best, improved(plain, options), key=lambda tree: tree.seconds)
+                    self.best = min(
+                        self.best, improved(plain, options, effort=self._effort), key=lambda tree: tree.seconds
+                    )
         within_reach = (_POLISHING_GAINS if options.approximate else _HOPELESS) * time_left
         if not self._polished and _WORTH_POLISHING < self.best.seconds < within_reach:
-            self.best = improved(self.best, options, Random(0))
+            self.best = improved(self.best, options, Random(0), effort=self._effort)
         self._settled = self._polished = True
         return self.best
 

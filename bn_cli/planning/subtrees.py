@@ -20,7 +20,9 @@ _PATIENCE = 2
 _NEGLIGIBLE = 1e-3  # a step's share of the run time
 
 
-def improved(tree: Tree, options: Options, noise: Random | None = None, most_entries: float = inf) -> Tree:
+def improved(
+    tree: Tree, options: Options, noise: Random | None = None, most_entries: float = inf, effort: float = 1
+) -> Tree:
     """Re-solve the parts around the costliest steps, in sweeps, for as long as that can pay.
 
     With `noise` the parts grow at random, and a sweep that gains nothing is not yet the last.
@@ -36,7 +38,7 @@ def improved(tree: Tree, options: Options, noise: Random | None = None, most_ent
         costly = sorted((index for index, time in enumerate(seconds) if time > floor), key=lambda i: -seconds[i])
         replaced: set[int] = set()
         for top in dict.fromkeys(top for index in costly for top in (parents.get(index, index), index)):
-            if solved >= min(_SHARE * tree.seconds / _SECONDS_PER_PART, _MOST_PARTS):
+            if solved >= min(effort * _SHARE * tree.seconds / _SECONDS_PER_PART, _MOST_PARTS):
                 break
             if top in replaced or len(nodes[top].children) != 2:
                 continue
