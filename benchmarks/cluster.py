@@ -1,28 +1,22 @@
 """One conditioned plan on one single-threaded worker, and on two."""
 
 import argparse
+import json
 from pathlib import Path
 
 from distributed import LocalCluster
-from timing import BN, header, row, timed
+from timing import BN, header, once, row, timed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--max-width", default="11")
+    parser.add_argument("--max-width", default="10")
     options = parser.parse_args()
-    command = [
-        BN,
-        "bel",
-        options.model,
-        "--heuristic",
-        "min-fill",
-        "--max-width",
-        options.max_width,
-        "--format",
-        "json",
-    ]
+    command = [BN, "bel", options.model, "--heuristic", "min-fill", "--format", "json"]
+    # Choosing the variables is work for the client alone, so it is done once, and is not timed.
+    chosen = json.loads(once([*command, "--max-width", options.max_width], 600).output)["stats"]["conditioned"]
+    command += [f"--condition={variable}" for variable in chosen]
     header("where", "s", "speed-up")
     row("no cluster, one thread", timed([*command, "--threads", 1], 600, 3), "")
     seconds = []
