@@ -60,21 +60,21 @@ def run_instance(settings: Settings, model: Path, options: Options) -> Outcome:
     given = ["--evidence-file", evidence] if evidence else []
     asked = ["--query-file", query] if settings.task == "map" and query else []
     outcome, answer = _ask(settings, [settings.task, model, *given, *asked], model.name, options)
-    if outcome.status == "impossible" and beside(model, *EXTENSIONS[settings.task]):
+    reference = beside(model, *EXTENSIONS[settings.task])
+    if reference and outcome.status == "impossible":
         return replace(outcome, status="wrong", message=f"{outcome.message}, yet there is a solution")
-    if answer is None or (reference := beside(model, *EXTENSIONS[settings.task])) is None:
+    if answer is None or reference is None:
         return outcome
     try:
         solution = Solution(Source.read(reference))
         if settings.task == "bel":
             error = _marginal_error(answer["marginals"], solution.marginals())
             wrong = answer["exact"] and not error <= TOLERANCE
+        elif settings.task == "pr":
+            error, wrong = _compare(answer, solution.log10_pr(), is_optimum=False)
         else:
-            if is_optimum := settings.task != "pr":
-                known = _value(settings, model, given, _assignment(solution, settings.task, answer), options)
-            else:
-                known = solution.log10_pr()
-            error, wrong = _compare(answer, known, is_optimum)
+            known = _value(settings, model, given, _assignment(solution, settings.task, answer), options)
+            error, wrong = _compare(answer, known, is_optimum=True)
     except InputError as fault:
         return replace(outcome, message=f"not checked: {fault}")
     return replace(outcome, error=error, status="wrong" if wrong else "right" if answer["exact"] else "approximate")

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 from bn_cli import api
@@ -25,6 +24,12 @@ _WRITTEN_TO_FILES = ("output", "save", "plot")
 _NOT_TEXT = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".xlsx", ".xls", ".ods", ".parquet", ".tsv")
 
 
+def _is_same_file(source: str, target: str) -> bool:
+    if source == "-":
+        return is_open_as(target, 0)
+    return os.path.exists(source) and os.path.samefile(source, target)
+
+
 @dataclass(frozen=True)
 class Request:
     """`arguments` are click's, by the names in `parameters`. Files are read when they are first needed."""
@@ -37,8 +42,8 @@ class Request:
         )
         if read.count("-") > 1:
             raise InputError("only one file can come from standard input")
-        for source, target in product(read, filter(os.path.isfile, written)):
-            if is_open_as(target, 0) if source == "-" else os.path.exists(source) and os.path.samefile(source, target):
+        for target in filter(os.path.isfile, written):
+            if any(_is_same_file(source, target) for source in read):
                 raise InputError(f"{target} is an input, and would be lost; write to another file")
         if sum([self.arguments.get(name) is not None for name in ("order", "order_file", "heuristic")]) > 1:
             raise InputError("give only one of --order, --order-file and --heuristic")

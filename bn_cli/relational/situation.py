@@ -147,7 +147,7 @@ class Situation:
         predicate, names = split_atom(self.model, text)
         for name, population in zip(names, predicate.populations, strict=True):
             people = self.model.populations[population]
-            if self._is_variable(name, population) and people.individual_names.find(name) is None:
+            if self._is_variable(name, population) and name not in people.individual_names:
                 example = f"such as {people.label(0)}, and {shorten(name)} is a logical variable"
                 raise InputError(f"observations are about named individuals, {example}")
         return Atom(predicate, tuple(map(self._individual, names, predicate.populations)))
@@ -204,7 +204,7 @@ class Situation:
 
     def _individual(self, name: str, population: str) -> Individual:
         people = self.model.populations[population]
-        number = people.unnamed(name) if people.individual_names.find(name) is None else None
+        number = None if name in people.individual_names else people.unnamed(name)
         if number is None:
             try:
                 return Individual(population, people.individual_names.index(name))
