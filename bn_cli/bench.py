@@ -99,13 +99,15 @@ def _ask(settings: Settings, words: Sequence[object], name: str, options: Option
         outcome = Outcome(name, "unchecked", round(time.monotonic() - started, 3), peak)
         out.seek(0)
         err.seek(0)
+        if len(answers := out.readlines()) > 1:
+            return replace(outcome, status="bad input", message="the evidence file has several samples"), None
         if process.returncode:
             lines = err.read().decode(errors="replace").splitlines()
             message = next(
                 (line.removeprefix("error: ") for line in lines if line.startswith("error: ")), "".join(lines[-1:])
             )
             return replace(outcome, status=_STATUS_OF_EXIT.get(process.returncode, "crashed"), message=message), None
-        answer = json.load(out)
+        answer = json.loads(answers[0])
     log10, stats = answer.get("log10_value", answer.get("log10_pr")), answer["stats"]
     status = "unchecked" if answer["exact"] else "approximate"
     return replace(outcome, status=status, width=stats["width"], engine=stats["engine"], log10=log10), answer

@@ -193,3 +193,8 @@ def test_a_heading_of_two_lines_other_accents_and_a_decimal_comma(bn, answer, wr
     assert (
         "<stdin>:4:" in bn("pr", model, "--cases", "-", "--keep", "my note", stdin=f"{content}y;z;\n", status=2).stderr
     )
+
+
+def test_a_weight_under_likelihoods_is_not_headed_as_a_probability(bn):
+    shown = bn("pr", "example:clinic", "--cases", "-", "--likelihood", "cough=10,10", stdin="age\n<18\n").stdout.split()
+    assert shown[1:3] == ["Weighted", "P(evidence)"] and shown[-1] == "2"

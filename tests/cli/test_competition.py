@@ -87,3 +87,9 @@ def test_bench_checks_the_solution_and_a_claim_of_impossibility(bn, write):
         write(f"set/{name}.uai.MPE", solution)
     bn("bench", "set", "--task", "mpe", status=1)
     assert statuses("bench-mpe.csv") == ["wrong", "unchecked"]
+
+
+def test_bench_survives_an_evidence_file_with_several_samples(bn, folder, write):
+    write("set/wrong.uai.evid", "3\n1 0 1\n2 0 0 1 2\n0\n")
+    bn("bench", folder, "--task", "pr")
+    assert statuses("bench-pr.csv") == ["bad input", "right", "bad input"]

@@ -113,8 +113,9 @@ class _Table(Writer):
     def _write(self, cases: Sequence[Case]) -> None:
         from bn_cli.cli.writers.terminal import Cell, Page
 
+        weighted = "Weighted " * bool(self._layout.arguments.get("likelihood"))
         titles = {
-            "pr": ["P(evidence)" if self._layout.network.bayesian else "Z"],
+            "pr": [f"{weighted}P(evidence)" if self._layout.network.bayesian else "Z"],
             "bel": ["Variable", "State", "Probability"],
         }
         header = [
