@@ -15,12 +15,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import Evidence, Network, Variable
 from bn_cli.core.options import Options
-from bn_cli.core.query import Kind, Observed, Query, Question, as_name, observations, pairs
+from bn_cli.core.query import FURTHER, Kind, Observed, Query, Question, as_name, observations, pairs
 from bn_cli.core.result import Beliefs, Explanation, Probability, Result
 from bn_cli.errors import ImpossibleEvidence, InputError, OutOfReach
 from bn_cli.formats.models.registry import format_of, read_network
 from bn_cli.formats.source import Location, Source
-from bn_cli.queries import pipeline
 
 if TYPE_CHECKING:  # only those who need these pay for importing them
     from bn_cli.core.reports import Impacts, Information, Samples, Sensitivity, Strategy
@@ -247,7 +246,9 @@ def results(
 
 
 def _results(model: Model, question: Question, options: Options, budget: Budget) -> Iterator[Result]:
-    if isinstance(model, Network) or question.kind in pipeline.FURTHER:
+    if isinstance(model, Network) or question.kind in FURTHER:
+        from bn_cli.queries import pipeline
+
         return pipeline.results(*_as_network(model, question, options, budget), options, budget)
     from bn_cli.relational.questions.answering import answer
 
@@ -324,7 +325,7 @@ def prepare_question(
     if question.kind == "sample":
         raise InputError("sample takes one case at a time")
     if not isinstance(model, Network):
-        if question.kind in pipeline.FURTHER:
+        if question.kind in FURTHER:
             raise InputError(f"{question.kind} takes one case at a time of a relational model")
         from bn_cli.relational.prepared import PreparedQuestion
 
@@ -441,7 +442,7 @@ def _as_network(model: Model, question: Question, options: Options, budget: Budg
         return model, question.resolved(model)
     from bn_cli.relational.questions.answering import whole_network
 
-    everyday = replace(question, kind="bel") if question.kind in pipeline.FURTHER else question
+    everyday = replace(question, kind="bel") if question.kind in FURTHER else question
     network, query = whole_network(model, everyday, options, budget)
     return network, question.completed(network, query)
 

@@ -14,9 +14,8 @@ from bn_cli.cli.request import Request
 from bn_cli.cli.writers.layout import Cases, Layout, Writer
 from bn_cli.core.budget import Budget
 from bn_cli.core.query import Kind
-from bn_cli.core.result import Beliefs, Result
+from bn_cli.core.result import Beliefs, Marginals, Result
 from bn_cli.errors import ImpossibleEvidence, InputError
-from bn_cli.queries.bel import Marginals
 
 _MAX_NOTES = 20  # different ones, on standard error
 

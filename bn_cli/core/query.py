@@ -16,6 +16,8 @@ from bn_cli.errors import InputError
 Kind: TypeAlias = Literal["bel", "mpe", "map", "pr", "explain", "next", "sensitivity", "sample", "meu"]
 Observed: TypeAlias = Mapping[Any, object] | Iterable[tuple[Any, object]]  # see `observations`
 
+# Each is a module of `queries`, whose `answer` takes one case and may solve several problems for it.
+FURTHER: tuple[Kind, ...] = ("explain", "next", "sensitivity", "sample", "meu")
 MAX_TOP = 100_000
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from bn_cli.core.network import States, Variable
-from bn_cli.core.result import Assignment, Report, Result, Rows
+from bn_cli.core.result import Assignment, Result, Rows
 
 
 def _conditions(given: Assignment) -> str:
@@ -16,7 +16,7 @@ def _conditions(given: Assignment) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Impacts(Report):
+class Impacts(Result):
     marginals: dict[str, dict[str, float]]  # of the target
     without: dict[str, dict[str, float]]  # its posterior with one finding withdrawn, the most moved first
     conflict: float
@@ -36,7 +36,7 @@ class Impacts(Report):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Information(Report):
+class Information(Result):
     bits: dict[str, float]  # what each candidate tells of the target, the most first
     entropy: float  # of the target, in bits, which is the most that any could tell
 
@@ -56,7 +56,7 @@ class Parameter:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sensitivity(Report):
+class Sensitivity(Result):
     probability: float
     parameters: tuple[Parameter, ...]
 
@@ -73,7 +73,7 @@ class Rule:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Strategy(Report):
+class Strategy(Result):
     utility: float
     policy: dict[str, tuple[Rule, ...]]  # in the order in which the decisions are made
     options: dict[str, dict[str, float]]  # the expected utility of each option of the first decision
@@ -87,7 +87,7 @@ class Strategy(Report):
             yield from ((decision, None, None, *pair) for pair in utilities.items())
 
 
-REPORTS: dict[str, type[Report]] = {
+REPORTS: dict[str, type[Result]] = {
     "explain": Impacts,
     "next": Information,
     "sensitivity": Sensitivity,

@@ -1,11 +1,16 @@
 """What the queries return, by name. The field names are those of the JSON output."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import import_module
 from typing import Any, ClassVar, Self, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from bn_cli.core.network import Array, Variable
 from bn_cli.errors import InputError
 
 Assignment: TypeAlias = dict[str, str]
@@ -46,7 +51,13 @@ class Stats:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result:
-    """A logarithm of zero is minus infinity here, and null in JSON."""
+    """Every answer. The logarithm of zero is minus infinity here, and null in JSON.
+
+    A kind of result needs no code in the writers if it has `columns`, `rows` and `totals`.
+    """
+
+    columns: ClassVar[tuple[str, ...]] = ()
+    totals: ClassVar[tuple[str, ...]] = ()  # the fields that hold one number for the whole result
 
     exact: bool = True
     stats: Stats
@@ -54,9 +65,19 @@ class Result:
     log10_upper: float | None = None
     notes: tuple[str, ...] = ()
 
+    def rows(self) -> Rows:
+        """A cell that does not apply is None."""
+        return iter(())
+
+    def highlights(self) -> Rows:
+        """The rows that people are shown."""
+        return self.rows()
+
     def table(self) -> Rows:
         """As in the CSV output."""
-        raise NotImplementedError
+        yield *self.columns, *self.totals
+        totals = [getattr(self, name) for name in self.totals]
+        yield from ((*row, *totals) for row in list(self.rows()) or [[None] * len(self.columns)])
 
     def to_frame(self) -> Any:
         """The `table`, as a DataFrame of pandas."""
@@ -70,8 +91,7 @@ class Probability(Result):
     log10_pr: float
     log10_z: float | None = None  # of a Markov logic network
 
-    def table(self) -> Rows:
-        return iter([("log10_pr",), (self.log10_pr,)])
+    totals = ("log10_pr",)
 
 
 @dataclass(frozen=True)
@@ -139,20 +159,35 @@ class Explanation(Result):
         yield from ((*one.assignment.values(), one.log10_value, self.posterior(one)) for one in self.ranking)
 
 
-class Report(Result):
-    """A result that every format writes from its `rows` and its `totals`. A cell that does not apply is None."""
+def status(result: Result | None) -> str:
+    """Of one case among many."""
+    is_zero = isinstance(result, Probability) and result.log10_pr == -math.inf
+    return "impossible" if result is None or is_zero else "ok"
 
-    columns: ClassVar[tuple[str, ...]]
-    totals: ClassVar[tuple[str, ...]]  # the fields that hold one number for the whole result
 
-    def rows(self) -> Rows:
-        raise NotImplementedError
+class Marginals(Sequence[Result | None]):
+    """What bel or pr finds for many possible cases, as arrays. A writer that takes those never pays for the dicts."""
 
-    def highlights(self) -> Rows:
-        """The rows that people are shown."""
-        return self.rows()
+    def __init__(
+        self,
+        log10_prs: Array,
+        by_variable: dict[Variable, Array],  # cases by states
+        listed: NDArray[np.bool_],  # cases by variables; a result leaves out the others, which its case observes
+        stats: Stats,
+        by_name: Callable[[], Sequence[Result | None]],
+    ) -> None:
+        self.log10_prs, self.by_variable, self.listed, self.stats = log10_prs, by_variable, listed, stats
+        self._by_name = by_name
 
-    def table(self) -> Rows:
-        yield *self.columns, *self.totals
-        totals = [getattr(self, name) for name in self.totals]
-        yield from ((*row, *totals) for row in list(self.rows()) or [[None] * len(self.columns)])
+    @cached_property
+    def _results(self) -> Sequence[Result | None]:
+        return self._by_name()
+
+    def __len__(self) -> int:
+        return len(self.log10_prs)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._results[at]
+
+    def __iter__(self) -> Iterator[Result | None]:
+        return iter(self._results)

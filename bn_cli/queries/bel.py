@@ -1,18 +1,15 @@
 """bel: the posterior of each variable, or their joint."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import product, repeat
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bn_cli.core.budget import Budget
-from bn_cli.core.network import Array, Evidence, Network, Scope, States, Variable
-from bn_cli.core.result import Beliefs, JointEntry, Result, Stats
+from bn_cli.core.network import Array, Evidence, Network, Scope, States
+from bn_cli.core.result import Beliefs, JointEntry, Marginals, Result
 from bn_cli.engines.answer import Answer
 from bn_cli.engines.problem import Demand, Unbatchable
 from bn_cli.errors import OutOfReach
@@ -35,30 +32,6 @@ def joint_axes(network: Network, variables: Scope, evidence: Evidence) -> Scope:
 def joint_states(network: Network, variables: Scope, evidence: Evidence) -> list[Sequence[str]]:
     axes, states = joint_axes(network, variables, evidence), [network.variables[v].states for v in variables]
     return [every if v in axes else [every[evidence[v]]] for v, every in zip(variables, states, strict=True)]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Marginals(Sequence[Result | None]):
-    """What bel or pr finds for many possible cases, as arrays. A writer that takes those never pays for the dicts."""
-
-    log10_prs: Array
-    by_variable: dict[Variable, Array]  # cases by states
-    listed: NDArray[np.bool_]  # cases by variables; a result leaves out the others, which its case observes
-    stats: Stats
-    by_name: Callable[[], Sequence[Result | None]]
-
-    @cached_property
-    def _results(self) -> Sequence[Result | None]:
-        return self.by_name()
-
-    def __len__(self) -> int:
-        return len(self.log10_prs)
-
-    def __getitem__(self, at: Any) -> Any:
-        return self._results[at]
-
-    def __iter__(self) -> Iterator[Result | None]:
-        return iter(self._results)
 
 
 class Posteriors(Inference):

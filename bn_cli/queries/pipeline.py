@@ -7,7 +7,7 @@ from importlib import import_module
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import Network
 from bn_cli.core.options import Options
-from bn_cli.core.query import Kind, Query
+from bn_cli.core.query import FURTHER, Kind, Query
 from bn_cli.core.result import Result
 from bn_cli.engines.problem import Unbatchable
 from bn_cli.errors import ImpossibleEvidence
@@ -22,9 +22,6 @@ QUERIES: Mapping[Kind, type[Inference]] = {
     "mpe": Explanations,
     "map": Explanations,
 }
-
-# Each is a module of this package, whose `answer` takes one case and may solve several problems for it.
-FURTHER: tuple[Kind, ...] = ("explain", "next", "sensitivity", "sample", "meu")
 
 
 def plan(network: Network, query: Query, options: Options, budget: Budget) -> Inference:

@@ -6,11 +6,10 @@ from functools import partial
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import States
-from bn_cli.core.result import Probability, Result
+from bn_cli.core.result import Marginals, Probability, Result
 from bn_cli.engines.answer import Answer
 from bn_cli.engines.problem import Demand
 from bn_cli.queries.base import Inference
-from bn_cli.queries.bel import Marginals
 
 
 class EvidenceProbability(Inference):

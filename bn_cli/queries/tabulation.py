@@ -7,15 +7,9 @@ from itertools import chain, islice, product
 from typing import Any
 
 from bn_cli.core.network import UNOBSERVED, Network, Scope, States, Variable
-from bn_cli.core.query import Query
-from bn_cli.core.result import Beliefs, Explanation, Probability, Report, Result, data_frame, headings
+from bn_cli.core.query import FURTHER, Query
+from bn_cli.core.result import Beliefs, Explanation, Result, data_frame, headings, status
 from bn_cli.queries.bel import joint_states
-from bn_cli.queries.pipeline import FURTHER
-
-
-def status(result: Result | None) -> str:
-    is_zero = isinstance(result, Probability) and result.log10_pr == -float("inf")
-    return "impossible" if result is None or is_zero else "ok"
 
 
 @dataclass(frozen=True)
@@ -64,8 +58,6 @@ class Tabulation:
         """One for a case; or one for each of its best assignments, or of the rows of a report."""
         observed = self.observed(states) if self.query.targets is None and self.variables else {}
         match result:
-            case Probability():
-                return [[result.log10_pr]]
             case Beliefs(joint=None):
                 return [[result.log10_pr, *chain(*[marginal(v, result.marginals, observed) for v in self.variables])]]
             case Beliefs(joint=tuple(entries)):
@@ -77,7 +69,7 @@ class Tabulation:
                 names = [variable.name for variable in self.variables]
                 ranked = [(one, map((observed | one.assignment).get, names)) for one in result.ranking]
                 return [[one.log10_value, result.log10_pr, *cells, result.posterior(one)] for one, cells in ranked]
-            case Report():
+            case Result():
                 return list(islice(result.table(), 1, None))
         return [[None] * len(self.headings)]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, groupby, islice
-from typing import IO, cast
+from typing import IO, TYPE_CHECKING, cast
 
 import click
 import numpy as np
@@ -12,9 +12,10 @@ from bn_cli.cli.messages import say
 from bn_cli.cli.writers.layout import Cases, Layout
 from bn_cli.core.names import printable, shorten
 from bn_cli.core.network import Array
-from bn_cli.core.result import APPROXIMATION_COLUMNS, headings
-from bn_cli.queries.bel import Marginals
-from bn_cli.queries.tabulation import Tabulation, status
+from bn_cli.core.result import APPROXIMATION_COLUMNS, Marginals, headings, status
+
+if TYPE_CHECKING:
+    from bn_cli.queries.tabulation import Tabulation
 
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!(?:[0-9.]+(?:[eE][-+]?[0-9]+)?)?\s*\Z)")
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
@@ -36,7 +37,7 @@ def write(out: IO[str], layout: Layout, cases: Cases) -> None:
         write_rows(out, chain([[*next(lines), *common]], ([*line, *bounds] for line in lines)))
 
 
-def _batch(out: IO[str], batch: Tabulation, kept_names: Sequence[str], common: Sequence[str], cases: Cases) -> None:
+def _batch(out: IO[str], batch: "Tabulation", kept_names: Sequence[str], common: Sequence[str], cases: Cases) -> None:
     if cases.first == 1:
         ours = ["status", *common, *headings(batch.headings, ["row", "status", *common], "variable")]
         write_rows(out, [["row", *headings(kept_names, ["row", *ours], "kept"), *ours]])

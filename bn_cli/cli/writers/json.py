@@ -13,8 +13,7 @@ import numpy as np
 
 from bn_cli.cli.writers.layout import Cases, Layout
 from bn_cli.core.network import Array, States
-from bn_cli.core.result import Beliefs, Probability, Result
-from bn_cli.queries.bel import Marginals
+from bn_cli.core.result import Beliefs, Marginals, Probability, Result, status
 
 
 def fields_of(value: object) -> dict[str, object]:
@@ -53,8 +52,6 @@ def write(out: IO[str], layout: Layout, cases: Cases) -> None:
 
 def _lines(layout: Layout, cases: Cases) -> bytes:
     import orjson  # the standard library takes longer to print the numbers than it takes to compute them
-
-    from bn_cli.queries.tabulation import status
 
     def line(number: object, kept: Sequence[object], result: Result | None) -> bytes:
         record = {"row": number, "status": status(result), "kept": dict(zip(layout.kept_names, kept, strict=True))}

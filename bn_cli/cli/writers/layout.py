@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from itertools import count, repeat
 from typing import IO, TYPE_CHECKING, NamedTuple, Protocol, cast
 
+import numpy as np
+
 from bn_cli.api import Model
 from bn_cli.core.network import Network, States
 from bn_cli.core.query import Question
 from bn_cli.core.result import Result
-from bn_cli.queries.base import NO_CASES
 
 if TYPE_CHECKING:
     from bn_cli.core.reports import Samples
@@ -29,7 +30,7 @@ class Cases:
 
     results: Sequence[Result | None]
     first: int = 1
-    states: States = field(default_factory=NO_CASES.copy)
+    states: States = field(default_factory=lambda: np.empty((1, 0), np.intp))
     kept: Sequence[Sequence[str]] = ()  # the cells of each kept column
 
     def __iter__(self) -> Iterator[Case]:

@@ -12,7 +12,7 @@ from bn_cli.core import units
 from bn_cli.core.names import listing
 from bn_cli.core.network import Network
 from bn_cli.core.query import is_set, spelt
-from bn_cli.core.result import Beliefs, Explanation, Hypothesis, JointEntry, Probability, Report, Result
+from bn_cli.core.result import Beliefs, Explanation, Hypothesis, JointEntry, Probability, Result
 
 if TYPE_CHECKING:
     from bn_cli.queries.tabulation import Tabulation
@@ -74,7 +74,7 @@ def _lines(result: Result | None) -> Iterator[tuple[list[str], float | None]]:
                 values = [units.power_of_ten(best.log10_value), posterior]
                 for at, pair in enumerate(best.assignment.items() or [("", "")]):
                     yield [*(["", ""] if at else values), *pair], None
-        case Report():
+        case Result():
             totals = [getattr(result, name) for name in result.totals]
             for at, row in enumerate(list(result.highlights()) or [[None] * len(result.columns)]):
                 yield [*map(_text, row), *map(_text, [] if at else totals)], None
@@ -122,7 +122,7 @@ def _single(page: Page, layout: Layout, result: Result, observed: dict[str, str]
             facts[f"{weighted}P(assignment, evidence)" if normalised else "Weight"] = value
             if result.log10_pr is not None and not result.value_is_bound:
                 facts["P(assignment | evidence)"] = units.posterior(result.log10_value, result.log10_pr)
-        case Report():
+        case Result() if result.columns:
             _report(page, result)
             facts |= {_title(name): _text(getattr(result, name)) for name in result.totals}
     if likelihoods:
@@ -161,7 +161,7 @@ def _text(cell: object) -> str:
     return "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)
 
 
-def _report(page: Page, report: Report) -> None:
+def _report(page: Page, report: Result) -> None:
     """A table for each run of rows to which the same columns apply."""
     if marginals := getattr(report, "marginals", {}):
         _marginals(page, marginals, True, [], {})

@@ -6,8 +6,7 @@ from typing import IO, cast
 from bn_cli.cli.writers.csv import spelt_numbers
 from bn_cli.cli.writers.layout import Case, Cases, Layout
 from bn_cli.core.network import Network
-from bn_cli.core.result import Beliefs, Explanation, Probability
-from bn_cli.queries.bel import Marginals
+from bn_cli.core.result import Beliefs, Explanation, Marginals, Probability
 from bn_cli.queries.tabulation import marginal
 
 _TASK_NAMES = {"pr": "PR", "bel": "MAR", "mpe": "MPE", "map": "MMAP"}
