@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from bn_cli.cli.main import bn as bn_command
 from bn_cli.engines import single
 from bn_cli.errors import OutOfReach
-from bn_cli.planning import cost, plan, reconfiguration, slicing, steps, storage
+from bn_cli.planning import cost, plan, planner, reconfiguration, steps, storage
 from bn_cli.planning.planner import Planner
 from bn_cli.runtime import backend as backends
 from bn_cli.runtime import traceback
@@ -41,7 +41,7 @@ def as_if_large(monkeypatch):
     """Small networks take the paths of large ones: the arena, real loops, re-solved subtrees, split choices."""
     monkeypatch.setattr(storage, "_SMALL", 1)
     monkeypatch.setattr(plan, "_SMALL_TABLE", 0)
-    monkeypatch.setattr(slicing, "_BATCH_ENTRIES", 6)
+    monkeypatch.setattr(planner, "_BATCH_ENTRIES", 6)
     monkeypatch.setattr(cost, "PER_RECONFIGURATION", 1e-12)
     monkeypatch.setattr(reconfiguration, "_MAX_SUBTREES", 6)
     monkeypatch.setattr(steps, "_TINY", 4)

@@ -69,7 +69,8 @@ class Problem:
         if not isinstance(network.factors, Tables):  # which hold no gates
             from bn_cli.transform.unfolding import unfolded
 
-            network, determined = unfolded(network, budget, prefer_tables=is_mpe or options.directs_elimination)
+            prefer_tables = is_mpe or options.order is not None or bool(options.trace)
+            network, determined = unfolded(network, budget, prefer_tables)
         self.links = len(network.variables) - known  # of the gates that became chains
         if is_mpe:
             demand = demand._replace(maximised=(*demand.maximised, *determined))

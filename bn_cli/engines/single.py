@@ -59,5 +59,5 @@ class Single:
         tree, options = search.best, self.problem.options
         if tree.seconds > min(_QUICK, budget.seconds_left() / 10) or options.cluster:
             return False
-        within_width = options.max_width is None or tree.task.width(tree.order) <= options.max_width
+        within_width = options.max_width is None or tree.width <= options.max_width
         return within_width and budget.fits(tree.bytes_at_most)

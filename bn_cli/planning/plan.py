@@ -20,8 +20,8 @@ class Plan:
     """A tree, and how it is to run."""
 
     tree: Tree
-    batched: int = 0  # how many of the innermost conditioned variables have their slices run side by side
     checkpointed: bool = False  # whether the backward pass makes most tables again, in place of keeping them
+    required: Tree | None = None  # as the limits had it conditioned, where other loops are a quicker way to run that
 
     @property
     def task(self) -> Task:
@@ -29,7 +29,7 @@ class Plan:
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.tree, self.task.loops[: len(self.task.loops) - self.batched], self.checkpointed)
+        return Program(self.tree, self.checkpointed)
 
     @cached_property
     def storage(self) -> Storage:
@@ -49,9 +49,10 @@ class Plan:
             return False
         return max(self.tree.sizes) <= _SMALL_TABLE and self.tree.seconds < min(self.overhead_seconds, _SMALL_SECONDS)
 
-    @cached_property
-    def width(self) -> int:
-        return self.task.width(self.tree.order)
+    @property
+    def shown(self) -> Tree:
+        """The tree that statistics and traces tell of."""
+        return self.required or self.tree
 
     def _steps(self) -> Iterator[tuple[Step, float]]:
         """Each step, and how often it runs."""

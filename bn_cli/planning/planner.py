@@ -1,6 +1,7 @@
 """From a tree to a plan that keeps to the limits."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,9 +15,9 @@ from bn_cli.errors import OutOfReach
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.reconfiguration import reconfigured
 from bn_cli.planning.search import Search, candidates
-from bn_cli.planning.slicing import Excess, condition_further, excess_memory, excess_width, total, with_batches
+from bn_cli.planning.slicing import Excess, condition_further, excess_memory, excess_width, total
 from bn_cli.planning.task import Task
-from bn_cli.planning.tree import Tree, build_tree, conditioned_tree
+from bn_cli.planning.tree import Tree, build_tree, conditioned_tree, with_fewer_loops
 
 _BENEFIT_OF_DOUBT = 3  # an estimate may be this far over the time limit, and the plan still starts
 _WORTH_SLICING_WELL = 0.5  # predicted seconds
@@ -27,6 +28,8 @@ _REORDER_SHARE = 0.1  # of the predicted run time
 _MAX_REORDER_SECONDS = 0.5
 _EFFORT = 0.06  # of the usual for subtree reconfiguration, because it is spent again after each new variable
 _FULL_EFFORT_SECONDS = 3.0  # predicted; a costlier tree gets no more, as another order gains more
+_BATCH_ENTRIES = 2**17  # the largest table that running slices side by side may make
+_CLUSTER_SLICES = 16  # at least, to be shared among the workers
 _SHRUNK_BYTES = 2**27
 _FREE, _GAIN = 1.1, 0.75  # the factors on time and on memory within which one more variable is worth slicing
 
@@ -58,33 +61,34 @@ class Planner:
 
     def plan(self, tree: Tree, seconds: float = math.inf) -> Plan:
         """Raises OutOfReach if no conditioning, chosen within `seconds`, brings the tree within the limits."""
-        options, unconditioned, planning = self._options, tree, self._budget.child(seconds)
-        attempts, starts, started = [_Attempt(tree)], self._starts(tree.task, planning), planning.clock()
-        patience = min(_RESTART_SHARE * planning.seconds_left(), _MAX_RESTART_SECONDS)
+        required = self._conditioned(tree, self._budget.child(seconds))
+        plan = self._shrunk(self._side_by_side(required))
+        self._check_time(required.tree, plan.seconds, tree)
+        self._planned_seconds += plan.seconds
+        return plan if plan is required else replace(plan, required=required.tree)
+
+    def _conditioned(self, first: Tree, budget: Budget) -> Plan:
+        """The best order is seldom the best to slice. So several are sliced, always the quickest so far.
+
+        One more joins them whenever that one would take longer to run than all the planning has.
+        """
+        attempts, starts, started = [_Attempt(first)], self._starts(first.task, budget), budget.clock()
+        max_width, patience = self._options.max_width, min(_RESTART_SHARE * budget.seconds_left(), _MAX_RESTART_SECONDS)
         while True:
-            # The best order is seldom the best to slice. So several are sliced, always the quickest so far, and one
-            # more joins them whenever that would take longer to run than all the planning has.
             attempt = min(attempts, key=lambda attempt: attempt.tree.seconds)
-            tree, spent = attempt.tree, planning.clock() - started
-            self._check_time(tree, tree.seconds, unconditioned)
+            tree, spent = attempt.tree, budget.clock() - started
+            self._check_time(tree, tree.seconds, first)
             excess: Callable[[Tree], Excess] = excess_memory
-            if options.max_width is not None and excess_width(tree, options.max_width):
-                excess = partial(excess_width, max_width=options.max_width)
+            if max_width is not None and tree.width > max_width:
+                excess = partial(excess_width, max_width=max_width)
             elif plan := self._fitting(tree):
-                break
-            is_worthwhile = (
-                tree is not unconditioned and spent < patience and tree.seconds > max(spent, _WORTH_SLICING_WELL)
-            )
+                return plan
+            is_worthwhile = tree is not first and spent < patience and tree.seconds > max(spent, _WORTH_SLICING_WELL)
             if is_worthwhile and (start := next(starts, None)):
                 attempts.append(_Attempt(start))
             else:
                 attempts.remove(attempt)
-                attempts.append(self._advanced(attempt, excess, planning))
-        if tree.task.conditioned:
-            plan = with_batches(plan, self._fits, min_slices=16 if self._cluster else 1)
-        self._check_time(tree, plan.seconds, unconditioned)
-        self._planned_seconds += plan.seconds
-        return plan
+                attempts.append(self._advanced(attempt, excess, budget))
 
     def _starts(self, task: Task, budget: Budget) -> Iterator[Tree]:
         """Trees along other orders, unless the user has chosen one."""
@@ -109,13 +113,37 @@ class Planner:
             tree = again
         return _Attempt(tree, _REORDER_GROWTH * tree.seconds)
 
-    def shrunk(self, plan: Plan) -> Plan:
+    def _sliced(self, tree: Tree, excess: Callable[[Tree], Excess], budget: Budget) -> Tree | None:
+        def rebuild(variable: int) -> Tree:
+            budget.poll("Conditioning")
+            sliced = conditioned_tree(tree, variable, textbook=bool(self._options.trace))
+            return reconfigured(sliced, self._options, budget, Random(0), max(sliced.sizes), _effort(sliced))
+
+        return condition_further(tree, excess, rebuild)
+
+    def _side_by_side(self, plan: Plan) -> Plan:
+        """Tiny slices take longer to start than to compute, so the inner loops become axes while tables stay small."""
+        tree, options = plan.tree, replace(self._options, max_width=None)
+
+        def is_enough(loops: int) -> bool:
+            if self._cluster and tree.slices[loops] < _CLUSTER_SLICES:
+                return False
+            looser = with_fewer_loops(tree, loops)
+            return looser.largest <= _BATCH_ENTRIES and self._fits(Plan(looser, plan.checkpointed))
+
+        if (loops := bisect_left(range(len(tree.task.loops)), True, key=is_enough)) == len(tree.task.loops):
+            return plan
+        # The tree was shaped for loops that are gone. A better one may need fewer still.
+        looser = with_fewer_loops(tree, loops)
+        better = reconfigured(looser, options, self._budget, Random(0), _BATCH_ENTRIES, _effort(looser))
+        return self._side_by_side(self._fitting(better) or Plan(looser, plan.checkpointed))
+
+    def _shrunk(self, plan: Plan) -> Plan:
         """Slices a large plan for as long as that adds little work: fresh pages and cache misses cost more."""
         if self._options.directs_elimination or self._cluster or plan.tree.seconds < _WORTH_SLICING_WELL:
             return plan
-        while plan.storage.peak_bytes > _SHRUNK_BYTES and not plan.batched:
-            tree = self._sliced(plan.tree, excess_memory, self._budget)
-            sliced = Plan(tree or plan.tree, checkpointed=plan.checkpointed)
+        while plan.storage.peak_bytes > _SHRUNK_BYTES:
+            sliced = Plan(self._sliced(plan.tree, excess_memory, self._budget) or plan.tree, plan.checkpointed)
             if sliced.seconds > _FREE * plan.seconds or sliced.storage.peak_bytes > _GAIN * plan.storage.peak_bytes:
                 break
             plan = sliced
@@ -124,33 +152,18 @@ class Planner:
     def _fits(self, plan: Plan) -> bool:
         if plan.is_small and self._budget.fits(plan.flat_bytes):  # which spares laying its tables out
             return True
-        if self._cluster and plan.program.loops:
+        if self._cluster and plan.task.loops:
             return plan.storage.peak_bytes <= max(self._cluster.free_bytes, NEGLIGIBLE_BYTES)
         return self._budget.fits(plan.storage.peak_bytes)
 
     def _fitting(self, tree: Tree) -> Plan | None:
         ways = (False, True) if tree.task.keeps_tables else (False,)
-        return next(filter(self._fits, (Plan(tree, checkpointed=checkpointed) for checkpointed in ways)), None)
-
-    def _sliced(self, tree: Tree, excess: Callable[[Tree], Excess], budget: Budget) -> Tree | None:
-        options = self._options
-
-        def rebuild(variable: int) -> Tree:
-            budget.poll("Conditioning")
-            sliced = conditioned_tree(tree, variable, textbook=bool(options.trace))
-            return reconfigured(
-                sliced, options, budget, Random(0), max_entries=max(sliced.sizes), effort=_effort(sliced)
-            )
-
-        return condition_further(tree, excess, rebuild)
+        return next(filter(self._fits, (Plan(tree, checkpointed) for checkpointed in ways)), None)
 
     def _check_time(self, tree: Tree, seconds: float, unconditioned: Tree) -> None:
-        options = self._options
-        seconds += self._planned_seconds
+        options, seconds = self._options, seconds + self._planned_seconds
         allowed = max(self._budget.seconds_left(), 0.1) * (1 if options.approximate else _BENEFIT_OF_DOUBT)
-        if seconds <= allowed or (
-            self._cluster and tree.task.conditioned and seconds <= allowed * self._cluster.workers
-        ):
+        if seconds <= allowed or (self._cluster and tree.task.loops and seconds <= allowed * self._cluster.workers):
             return
         advice = ["a longer `time_limit`"]
         if options.order is not None or options.heuristic:
@@ -162,7 +175,7 @@ class Planner:
         raise OutOfReach(
             f"an exact answer would take about {units.duration(seconds)}, "
             f"and the time limit is {units.duration(self._budget.time_limit)}.\n"
-            f"The width is {unconditioned.task.width(unconditioned.order)} {order_of}, "
+            f"The width is {unconditioned.width} {order_of}, "
             f"and the largest table takes {units.size(8 * max(unconditioned.sizes))}{slices}.\n"
             f"Try {', or '.join(advice)}."
         )

@@ -3,18 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from bn_cli.core.network import Array
 from bn_cli.planning import cost
-from bn_cli.planning.plan import Plan
-from bn_cli.planning.tree import Tree, entries
+from bn_cli.planning.tree import Tree
 
 _CANDIDATES = 48
 _PRICE = 2.0  # even a loop that costs nothing now repeats whatever later loops put inside it
-_BATCH_ENTRIES = 2**17  # the largest table that running slices side by side may make
 
 Excess = Sequence[tuple[Collection[int], float]]  # scopes, each with its share of what must shrink
 
@@ -84,16 +81,3 @@ def _seconds_if_conditioned(tree: Tree, candidates: Sequence[int]) -> list[float
     sizes = np.array([tree.task.sizes[variable] for variable in candidates])
     once = (arithmetic / repeats)[:, None] / np.where(has, sizes, 1) + cost.PER_STEP
     return list((once * np.where(depends, tree.slices[-1] * sizes, repeats[:, None])).sum(axis=0))
-
-
-def with_batches(plan: Plan, fits: Callable[[Plan], bool], min_slices: int) -> Plan:
-    """Run tiny slices side by side: as many of the innermost loops become axes as keeps the tables small."""
-    tree, task, batched = plan.tree, plan.task, 0
-    scopes = [node.scope for node in tree.nodes[len(task.scopes) :]]
-    while batched < len(task.loops) and tree.slices[-batched - 2] >= min_slices:
-        sizes = {**task.sizes, **dict.fromkeys(task.loops[: len(task.loops) - batched - 1], 1)}
-        if max([entries(scope, sizes) for scope in scopes]) > _BATCH_ENTRIES:
-            break
-        batched += 1
-    plans = (replace(plan, batched=count) for count in range(batched, 0, -1))
-    return next(filter(fits, plans), plan)

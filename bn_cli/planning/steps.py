@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bn_cli.core.network import Scope
 from bn_cli.planning.checkpoints import segment_tops
-from bn_cli.planning.tree import Tree, entries
+from bn_cli.planning.tree import Tree
 
 _TINY = 2**11  # entries: arithmetic on so few takes less time than starting a step
 ONE = -1  # the slot of the constant table 1. The task's own tables have the slots 0, 1, ...
@@ -31,11 +31,11 @@ class Stage(NamedTuple):
 
 
 class Program:
-    """The stages of a tree. Conditioned variables outside `loops` run side by side, as axes."""
+    """The stages of a tree."""
 
-    def __init__(self, tree: Tree, loops: Scope, checkpointed: bool = False) -> None:
+    def __init__(self, tree: Tree, checkpointed: bool = False) -> None:
         task = tree.task
-        self.loops = loops
+        self.loops = loops = task.loops
         self.compared_loops = len(task.maximised.intersection(loops))  # the outer ones; the rest are summed
         self.stages = [Stage([], []) for _ in range(len(loops) + 1)]
         self.beliefs: dict[int, int] = {}  # the slot of each asked variable's weights
@@ -180,12 +180,7 @@ class Program:
 
     def _smallest_tables(self) -> dict[int, int]:
         """For each asked variable that is an axis, the node where its belief costs least."""
-        task = self._tree.task
-        sizes = (
-            self._tree.sizes
-            if not task.conditioned
-            else [entries(self.scopes[i], task.sizes) for i in range(self.root)]
-        )
+        task, sizes = self._tree.task, self._tree.sizes
         # Among tiny tables the one nearest the root wins, which spares the adjoints of those below it.
         by_size = sorted(range(self.root), key=lambda index: -max(sizes[index], _TINY))
         smallest = {variable: index for index in by_size for variable in self.scopes[index]}

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from math import prod
@@ -45,11 +45,20 @@ class Tree:
         sizes = self.task.slice_sizes
         return [entries(node.scope, sizes) for node in self.nodes]
 
+    @property
+    def largest(self) -> float:
+        """Of the tables that the steps make."""
+        return max(self.sizes[len(self.task.scopes) :])
+
     @cached_property
     def slices(self) -> list[float]:
         """How many slices there are under the first so many loops."""
         counts = accumulate([self.task.sizes[variable] for variable in self.task.loops], mul, initial=1)
         return [float(min(count, cost.LARGEST)) for count in counts]
+
+    @cached_property
+    def width(self) -> int:
+        return self.task.width(self.order)
 
     def repeats(self, scope: frozenset[int]) -> float:
         """How often a step over these variables runs: once for each turn of the innermost loop that it needs."""
@@ -116,6 +125,16 @@ def conditioned_tree(tree: Tree, variable: int, textbook: bool = False) -> Tree:
     return Tree(task, [other for other in tree.order if other != variable], nodes)
 
 
+def with_fewer_loops(tree: Tree, loops: int) -> Tree:
+    """The same products, in which only the outer loops remain. The variables of the others go as soon as they can."""
+    task = replace(tree.task, conditioned=tree.task.loops[:loops])
+    order = [*tree.order, *reversed(tree.task.loops[loops:])]
+    builder = _Builder(task, order, textbook=False)
+    for node in tree.nodes[len(task.scopes) :]:
+        builder.add(node.children, tree.reach(node) - node.scope, node.maximise)
+    return Tree(task, order, builder.nodes)
+
+
 class _Builder:
     def __init__(self, task: Task, order: Sequence[int], textbook: bool) -> None:
         self.nodes = [Node(frozenset(scope)) for scope in task.scopes]
@@ -137,13 +156,13 @@ class _Builder:
         """Where the slices of a sum meet: one table of all that depends on them, and then a step of its own."""
         task = self._task
         dependent = {index for index in self._unused if not (task.maximised and summed.isdisjoint(self._scope(index)))}
-        self._add((self._fold(dependent, False),), summed, False)
+        self.add((self._fold(dependent, False),), summed, False)
 
     def finish(self) -> None:
         conditioned = self._task.maximised.intersection(self._task.conditioned)
         root = self._fold(self._unused, bool(self._task.maximised))
         if conditioned or not self.nodes[root].children:
-            self._add((root,), conditioned, bool(self._task.maximised))
+            self.add((root,), conditioned, bool(self._task.maximised))
 
     def _scope(self, index: int) -> frozenset[int]:
         return self.nodes[index].scope
@@ -153,13 +172,13 @@ class _Builder:
         level = {variable: depth for depth, variable in enumerate(self._task.loops, 1)}
         product, *others = sorted(tables, key=lambda i: (max([level.get(v, 0) for v in self._scope(i)], default=0), i))
         for other in others:
-            product = self._add((product, other), (), maximise)
+            product = self.add((product, other), (), maximise)
         return product
 
     def _multiply(self, tables: Collection[int], eliminated: set[int], maximise: bool) -> None:
         """Smallest first, each with the partner that makes the smallest product."""
         if len(tables) <= 2:
-            self._add(tuple(sorted(tables)), eliminated, maximise)
+            self.add(tuple(sorted(tables)), eliminated, maximise)
             return
         heap = sorted([(entries(self._scope(index), self._sizes), index) for index in tables])
         while len(heap) > 2:
@@ -168,12 +187,13 @@ class _Builder:
             tried = [heapq.heappop(heap) for _ in range(min(_PARTNERS_TRIED, len(heap)))]
             partner = min(tried, key=lambda entry: entries(scope | self._scope(entry[1]), self._sizes))
             tried.remove(partner)
-            product = self._add((first, partner[1]), (), maximise)
+            product = self.add((first, partner[1]), (), maximise)
             for entry in (*tried, (entries(self._scope(product), self._sizes), product)):
                 heapq.heappush(heap, entry)
-        self._add((heap[0][1], heap[1][1]), eliminated, maximise)
+        self.add((heap[0][1], heap[1][1]), eliminated, maximise)
 
-    def _add(self, children: tuple[int, ...], eliminated: Collection[int], maximise: bool) -> int:
+    def add(self, children: tuple[int, ...], eliminated: Collection[int], maximise: bool) -> int:
+        """A step that also eliminates the variables that no other table has, unless it goes by the textbook."""
         index, early = len(self.nodes), self._early[maximise]
         scope = []
         for variable in self._scope(children[0]) | self._scope(children[-1]):

@@ -59,7 +59,7 @@ def _likely_cost(network: Network, query: Query, options: Options, budget: Budge
         chosen = chosen.widest
     plans = [Plan(search.finish(budget)) for search in cast(Single, chosen).searches.values()]
     return Cost(
-        width=max([plan.width for plan in plans], default=0),
+        width=max([plan.tree.width for plan in plans], default=0),
         seconds=sum([plan.seconds for plan in plans]) + further_passes,
         peak_bytes=max([plan.storage.peak_bytes for plan in plans], default=0),
     )

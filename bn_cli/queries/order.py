@@ -53,7 +53,7 @@ def order(
     return Ordering(
         order=tuple([network.variables[variable].name for variable in whole]),
         induced_width=induced_width([factor.scope for factor in network.factors], whole),
-        adjusted_induced_width=plan.width,
+        adjusted_induced_width=plan.tree.width,
         log2_work=math.log2(plan.work),
         peak_bytes=plan.storage.peak_bytes,
         seconds=plan.seconds,

@@ -64,7 +64,7 @@ def test_the_predicted_peak_is_what_a_run_allocates(roles, backend, monkeypatch)
     monkeypatch.setitem(backends._BLAS_FROM, backend, 2**30)  # its scratch space is reserved apart
     options = Options(order=tuple(f"v{at}" for at in range(289)), condition=("v140",), backend=backend)
     part, plan = planned(grid(np.random.default_rng(0), 17), options, **roles)
-    plan = Plan(plan.tree)
+    plan = Plan(plan.shown)
     predicted = plan.storage.peak_bytes
     tracemalloc.start()
     with Run(plan, part.leaves, backend, Budget(threads=2)) as run:
@@ -92,8 +92,8 @@ def test_a_large_plan_is_sliced_while_that_is_nearly_free(monkeypatch):
     rng = np.random.default_rng(0)
     tables = [Factor((0, *pair), rng.random((8, 2, 2))) for pair in combinations(range(1, 19), 2)]
     network = network_of([8] + [2] * 18, tables)
-    part, plan = planned(network, asked=range(19))
-    shrunk = Planner(Options(), Budget()).shrunk(plan)
+    part, shrunk = planned(network, asked=range(19))
+    plan = Plan(shrunk.shown)
     assert shrunk.task.conditioned and shrunk.storage.peak_bytes < plan.storage.peak_bytes / 2
     before, after = (Job(part, one, None).solve(Budget()).distributions for one in (plan, shrunk))
     assert all(after[scope] == pytest.approx(before[scope]) for scope in before)
@@ -107,12 +107,21 @@ def test_unaffected_steps_run_once_and_zero_slices_are_skipped(as_if_large, monk
     network = network_of([3] * 21, [Factor((0, 1), np.eye(3)), Factor((0, 1, 2), rng.random((3, 3, 3))), *chain])
     options = Options(order=tuple(f"v{at}" for at in range(20, -1, -1)), condition=("v0", "v1"))
     part, plan = planned(network, options)
-    plan, ran, buffer = Plan(plan.tree), [], Run._buffer
+    plan, ran, buffer = Plan(plan.shown), [], Run._buffer
     monkeypatch.setattr(Run, "_buffer", lambda run, slot, shape: ran.append(slot) or buffer(run, slot, shape))
     Job(part, plan, None).solve(Budget())
     outer, _, inner = plan.program.stages
     assert len(outer.before) >= 18 and all(ran.count(step.output) == 1 for step in outer.before)
     assert ran.count(inner.before[-1].output) == 3  # of nine slices
+
+
+def test_a_cutset_that_is_given_again_runs_as_quickly_as_when_it_was_chosen():
+    network, roles = grid(np.random.default_rng(0), 15), {"asked": range(225)}
+    _, chosen = planned(network, Options(heuristic="min-fill", max_width=6), **roles)
+    cutset = tuple(f"v{variable}" for variable in chosen.shown.task.conditioned)
+    _, given = planned(network, Options(heuristic="min-fill", condition=cutset), **roles)
+    assert given.shown.task.conditioned == chosen.shown.task.conditioned
+    assert max(given.work, chosen.work) < Plan(chosen.shown).work / 10 and given.work < 3 * chosen.work
 
 
 def test_a_hopeless_plan_is_refused_with_its_estimate():

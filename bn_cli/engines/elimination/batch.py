@@ -84,7 +84,7 @@ class Batch:
     def _passes(self, cases: States, budget: Budget) -> list[Answer]:
         """`cases` has a row for each case, and in each column a state or UNOBSERVED."""
         if (flat := self._flat_program(len(cases), budget)) and (answer := flat.answer(budget, cases)):
-            return [answer._replace(width=self._plan(1).width)]
+            return [answer._replace(width=self._tree.width)]
         groups = [cases[start : start + self._cases] for start in range(0, len(cases), self._cases)]
         if len(groups) == 1:
             return [self._pass(groups[0], budget)]

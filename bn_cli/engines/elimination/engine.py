@@ -41,11 +41,10 @@ def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Itera
         planner = Planner(problem.options, budget, cluster)
         seconds = _PLANNING_SHARE * budget.seconds_left() if problem.options.approximate else math.inf
         # All parts are planned first, so that a refusal comes before any of them runs.
-        required = {part: planner.plan(search.best, seconds) for part, search in searches.items()}
-        plans = {part: planner.shrunk(plan) for part, plan in required.items()}
+        plans = {part: planner.plan(search.best, seconds) for part, search in searches.items()}
         with budget.reserve(max([plan.storage.peak_bytes for plan in plans.values() if not plan.is_small], default=0)):
             yield Finding(next_turn=sum([plan.seconds for plan in plans.values()]))
-            yield Finding(_run(problem, plans, required, budget, cluster))
+            yield Finding(_run(problem, plans, budget, cluster))
 
 
 def _cluster(problem: Problem, budget: Budget) -> "AbstractContextManager[Cluster | None]":
@@ -56,18 +55,14 @@ def _cluster(problem: Problem, budget: Budget) -> "AbstractContextManager[Cluste
     return Cluster(problem.options.cluster, budget)
 
 
-def _run(
-    problem: Problem, plans: Mapping[Part, Plan], shown: Mapping[Part, Plan], budget: Budget, cluster: "Cluster | None"
-) -> Answer:
-    """The statistics are those of the `shown` plans: slicing that no limit required is only a way to run them."""
+def _run(problem: Problem, plans: Mapping[Part, Plan], budget: Budget, cluster: "Cluster | None") -> Answer:
     options, answers = problem.options, []
     for part, plan in plans.items():
-        answer = Job(part, plan, options.backend, problem.demand.top).solve(budget, cluster)
-        answers.append(answer._replace(width=shown[part].width, conditioned=shown[part].task.conditioned))
+        answers.append(Job(part, plan, options.backend, problem.demand.top).solve(budget, cluster))
         if options.trace:
             from bn_cli.engines.elimination.trace import Tracer
 
-            options.trace(Tracer(problem, part, plan.tree, budget).trace(answers[-1].assignment))
+            options.trace(Tracer(problem, part, plan.shown, budget).trace(answers[-1].assignment))
         if answers[-1].log10_value == -math.inf:
             break
     return combined(answers or [Answer.of(0.0)], problem.demand.top)

@@ -82,7 +82,7 @@ class Job:
             answer = job.best_under((), budget)
         else:
             answer = self._of_sums(self.sums_under((), budget), budget)
-        return answer._replace(width=plan.width, conditioned=plan.task.conditioned)
+        return answer._replace(width=plan.shown.width, conditioned=plan.shown.task.conditioned)
 
     def _flat_answer(self, budget: Budget) -> Answer | None:
         is_batch = CASES in self.plan.task.sizes  # which has tried a program of its own
