@@ -5,19 +5,17 @@ among reading, answering and writing; by default a call has a new one.
 """
 
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, cast
 
+from bn_cli.asking import Model, as_network, ask, naming_a_clash, plain, prepared
 from bn_cli.core.budget import Budget
-from bn_cli.core.network import Evidence, Network, Variable
+from bn_cli.core.network import Evidence, Network
 from bn_cli.core.options import Options
-from bn_cli.core.query import FURTHER, Kind, Observed, Query, Question, as_name, observations, pairs
+from bn_cli.core.query import Kind, Observed, Question, as_name, observations, pairs
 from bn_cli.core.result import Beliefs, Explanation, Probability, Result
-from bn_cli.errors import ImpossibleEvidence, InputError, OutOfReach
+from bn_cli.errors import InputError, OutOfReach
 from bn_cli.formats.models.registry import format_of, read_network
 from bn_cli.formats.source import Location, Source
 
@@ -32,11 +30,16 @@ if TYPE_CHECKING:  # only those who need these pay for importing them
     from bn_cli.relational.analysis.sweep import Sizes, Sweep
     from bn_cli.relational.model.model import RelationalModel
 
-Model: TypeAlias = "Network | RelationalModel"
+Names: TypeAlias = Sequence[str]  # or a lone name
 Weights: TypeAlias = Sequence[float] | Mapping[str, float]
 Likelihoods: TypeAlias = Mapping[str, Weights] | Iterable[tuple[str, Weights]]
 
-_SECONDS_FOR_A_CLASH = 1.0
+
+class Given(TypedDict, total=False):
+    """What every query takes."""
+
+    likelihoods: Likelihoods  # soft evidence
+    options: Options | None
 
 
 def load(
@@ -95,109 +98,6 @@ def save(model: Model, path: Location, *, to: str | None = None, options: Option
         return export(file, network, to, evidence, False, budget)
 
 
-def pr(
-    model: Model, evidence: Observed = (), *, likelihoods: Likelihoods = (), options: Options | None = None
-) -> Probability:
-    """The probability of the evidence; for a Markov network, the partition function under it."""
-    return cast(Probability, ask(model, _question("pr", (), evidence, likelihoods), options))
-
-
-def bel(
-    model: Model,
-    query: Sequence[str] = (),
-    evidence: Observed = (),
-    *,
-    joint: bool = False,
-    likelihoods: Likelihoods = (),
-    options: Options | None = None,
-) -> Beliefs:
-    """The posterior of each query variable (by default, of every unobserved one), or their joint."""
-    return cast(Beliefs, ask(model, _question("bel", query, evidence, likelihoods, joint=joint), options))
-
-
-def mpe(
-    model: Model,
-    evidence: Observed = (),
-    *,
-    top: int | None = None,
-    likelihoods: Likelihoods = (),
-    options: Options | None = None,
-) -> Explanation:
-    """The most probable assignment to all unobserved variables, or the `top` best."""
-    return cast(Explanation, ask(model, _question("mpe", (), evidence, likelihoods, top=top), options))
-
-
-def map(
-    model: Model,
-    query: Sequence[str],
-    evidence: Observed = (),
-    *,
-    top: int | None = None,
-    likelihoods: Likelihoods = (),
-    options: Options | None = None,
-) -> Explanation:
-    """The most probable assignment to the query variables, the others summed out, or the `top` best."""
-    return cast(Explanation, ask(model, _question("map", query, evidence, likelihoods, top=top), options))
-
-
-def explain(
-    model: Model, query: str, evidence: Observed = (), *, likelihoods: Likelihoods = (), options: Options | None = None
-) -> "Impacts":
-    """The posterior of one variable, what it would be without each finding, and how far the findings conflict."""
-    return cast("Impacts", ask(model, _question("explain", query, evidence, likelihoods), options))
-
-
-def next(
-    model: Model,
-    query: str,
-    evidence: Observed = (),
-    *,
-    among: Sequence[str] = (),
-    likelihoods: Likelihoods = (),
-    options: Options | None = None,
-) -> "Information":
-    """How much each candidate (by default, every unobserved variable) would tell of the query variable, in bits."""
-    question = _question("next", query, evidence, likelihoods, among=_names(among))
-    return cast("Information", ask(model, question, options))
-
-
-def sensitivity(
-    model: Model,
-    query: str,
-    state: object,
-    evidence: Observed = (),
-    *,
-    top: int | None = None,
-    likelihoods: Likelihoods = (),
-    options: Options | None = None,
-) -> "Sensitivity":
-    """The `top` table entries, by default ten, by which the posterior of this state has the largest derivative."""
-    question = _question("sensitivity", query, evidence, likelihoods, top=top, state=as_name(state))
-    return cast("Sensitivity", ask(model, question, options))
-
-
-def sample(
-    model: Model,
-    count: int,
-    evidence: Observed = (),
-    *,
-    query: Sequence[str] = (),
-    seed: int | None = None,
-    likelihoods: Likelihoods = (),
-    options: Options | None = None,
-) -> "Samples":
-    """Exact, independent samples of the query variables (by default, of all) from the posterior."""
-    question = _question("sample", query, evidence, likelihoods, count=count, seed=seed)
-    return cast("Samples", ask(model, question, options))
-
-
-def meu(
-    model: Model, evidence: Observed = (), *, likelihoods: Likelihoods = (), options: Options | None = None
-) -> "Strategy":
-    """The policy of an influence diagram with the maximum expected utility. Evidence on a decision sets it."""
-    return cast("Strategy", ask(model, _question("meu", (), evidence, likelihoods), options))
-
-
 def intervene(model: Model, settings: Observed) -> Network:
     """The Bayesian network after do(X = x) for each of the `settings`. Every query takes it."""
     from bn_cli.queries.causes import intervened
@@ -207,9 +107,91 @@ def intervene(model: Model, settings: Observed) -> Network:
     return intervened(model, model.evidence(observations(settings)))
 
 
+def pr(model: Model, evidence: Observed = (), **given: Unpack[Given]) -> Probability:
+    """The probability of the evidence; for a Markov network, the partition function under it."""
+    return cast(Probability, _ask(model, _question("pr", (), evidence), **given))
+
+
+def bel(
+    model: Model, query: Names = (), evidence: Observed = (), *, joint: bool = False, **given: Unpack[Given]
+) -> Beliefs:
+    """The posterior of each query variable (by default, of every unobserved one), or their joint."""
+    return cast(Beliefs, _ask(model, _question("bel", query, evidence, joint=joint), **given))
+
+
+def mpe(model: Model, evidence: Observed = (), *, top: int | None = None, **given: Unpack[Given]) -> Explanation:
+    """The most probable assignment to all unobserved variables, or the `top` best."""
+    return cast(Explanation, _ask(model, _question("mpe", (), evidence, top=top), **given))
+
+
+def map(
+    model: Model, query: Names, evidence: Observed = (), *, top: int | None = None, **given: Unpack[Given]
+) -> Explanation:
+    """The most probable assignment to the query variables, the others summed out, or the `top` best."""
+    return cast(Explanation, _ask(model, _question("map", query, evidence, top=top), **given))
+
+
+def explain(model: Model, query: str, evidence: Observed = (), **given: Unpack[Given]) -> "Impacts":
+    """The posterior of one variable, what it would be without each finding, and how far the findings conflict."""
+    return cast("Impacts", _ask(model, _question("explain", query, evidence), **given))
+
+
+def next(
+    model: Model, query: str, evidence: Observed = (), *, among: Names = (), **given: Unpack[Given]
+) -> "Information":
+    """How much each candidate (by default, every unobserved variable) would tell of the query variable, in bits."""
+    return cast("Information", _ask(model, _question("next", query, evidence, among=_names(among)), **given))
+
+
+def sensitivity(
+    model: Model, query: str, state: object, evidence: Observed = (), *, top: int | None = None, **given: Unpack[Given]
+) -> "Sensitivity":
+    """The `top` table entries, by default ten, by which the posterior of this state has the largest derivative."""
+    question = _question("sensitivity", query, evidence, top=top, state=as_name(state))
+    return cast("Sensitivity", _ask(model, question, **given))
+
+
+def sample(
+    model: Model,
+    count: int,
+    evidence: Observed = (),
+    *,
+    query: Names = (),
+    seed: int | None = None,
+    **given: Unpack[Given],
+) -> "Samples":
+    """Exact, independent samples of the query variables (by default, of all) from the posterior."""
+    return cast("Samples", _ask(model, _question("sample", query, evidence, count=count, seed=seed), **given))
+
+
+def meu(model: Model, evidence: Observed = (), **given: Unpack[Given]) -> "Strategy":
+    """The policy of an influence diagram with the maximum expected utility. Evidence on a decision sets it."""
+    return cast("Strategy", _ask(model, _question("meu", (), evidence), **given))
+
+
+def prepare(
+    model: Model,
+    task: Kind = "bel",
+    query: Names = (),
+    evidence: Observed = (),
+    *,
+    observing: Names | None = None,
+    joint: bool = False,
+    top: int | None = None,
+    state: object = "",
+    among: Names = (),
+    likelihoods: Likelihoods = (),
+    options: Options | None = None,
+) -> "Prepared":
+    """Plan a query once, for many cases. All share `evidence`; each may observe any of `observing` (default: all)."""
+    settings = {"joint": joint and task == "bel", "top": top, "state": as_name(state), "among": _names(among)}
+    question = _question(task, query, evidence, likelihoods=pairs(likelihoods), **settings)
+    return prepared(model, question, None if observing is None else _names(observing), *_limits(options))
+
+
 def draw(
     model: Model,
-    query: Sequence[str] = (),
+    query: Names = (),
     evidence: Observed = (),
     *,
     around: int = 1,
@@ -222,124 +204,17 @@ def draw(
     """Graphviz DOT, with the posteriors unless `structure`; with a query, of what lies within `around` edges of it."""
     from bn_cli.queries.drawing import drawing, neighbourhood
 
-    options, budget = _settings(options, budget)
-    question = plain(model, _question("bel", query, evidence, likelihoods))
-    network, resolved = _as_network(model, question, options, budget)
+    question, limits = _question("bel", query, evidence, likelihoods=pairs(likelihoods)), _limits(options, budget)
+    network, resolved = as_network(model, question, *limits)
     if len(shown := neighbourhood(network, resolved.targets, around)) > (max_variables or len(shown)):
         raise OutOfReach(f"a picture may have {max_variables:,} variables; choose some with `query`, or write DOT")
-    with _naming_a_clash(model, question, options, budget):
-        return drawing(network, resolved, shown, structure, options, budget)
-
-
-def ask(model: Model, question: Question, options: Options | None = None, budget: Budget | None = None) -> Result:
-    """The answer to a question of any kind."""
-    return deque(results(model, question, options, budget), maxlen=1)[0]
-
-
-def results(
-    model: Model, question: Question, options: Options | None = None, budget: Budget | None = None
-) -> Iterator[Result]:
-    """The approximations on the way to an answer, each better than the last, and then that answer."""
-    question, (options, budget) = plain(model, question), _settings(options, budget)
-    with _naming_a_clash(model, question, options, budget):
-        yield from _results(model, question, options, budget)
-
-
-def _results(model: Model, question: Question, options: Options, budget: Budget) -> Iterator[Result]:
-    if isinstance(model, Network) or question.kind in FURTHER:
-        from bn_cli.queries import pipeline
-
-        return pipeline.results(*_as_network(model, question, options, budget), options, budget)
-    from bn_cli.relational.questions.answering import answer
-
-    return iter([answer(model, question, options, budget)])
-
-
-@contextmanager
-def _naming_a_clash(model: Model, question: Question, options: Options, budget: Budget) -> Iterator[None]:
-    """Impossible evidence says which findings make it so, if a moment is enough to tell."""
-    try:
-        yield
-    except ImpossibleEvidence as error:
-        if error.args != ImpossibleEvidence().args:  # it names a cause already
-            raise
-        from bn_cli.queries.clash import clash
-
-        limits = options.for_side_question(), budget.quiet().child(_SECONDS_FOR_A_CLASH)
-
-        def log10_pr(asked: Question) -> float:
-            return cast(Probability, deque(_results(model, asked, *limits))[-1]).log10_pr
-
-        decisions = [model.variables[one.variable] for one in model.decisions] if isinstance(model, Network) else []
-        with suppress(InputError, OutOfReach):
-            raise clash(question, partial(variable, model), decisions, log10_pr) from None
-        raise
-
-
-def plain(model: Model, question: Question) -> Question:
-    """With each finding that a variable is in a set of states as a likelihood. Counting needs observations."""
-    if not hasattr(model, "notes"):
-        raise InputError(f"a model is what `load` or `build` returns, not a {type(model).__name__}")
-    return question.with_sets_weighed(partial(variable, model), settles=not isinstance(model, Network))
-
-
-def variable(model: Model, name: str) -> Variable | None:
-    """The variable of this name, or the ground atom."""
-    if isinstance(model, Network):
-        return None if (at := model.variable_names.find(name)) is None else model.variables[at]
-    from bn_cli.relational.syntax.names import split_atom
-
-    with suppress(InputError):
-        return Variable(name.strip(), split_atom(model, name)[0].states)
-    return None
-
-
-def prepare(
-    model: Model,
-    task: Kind = "bel",
-    query: Sequence[str] = (),
-    evidence: Observed = (),
-    *,
-    observing: Sequence[str] | None = None,
-    joint: bool = False,
-    top: int | None = None,
-    state: object = "",
-    among: Sequence[str] = (),
-    likelihoods: Likelihoods = (),
-    options: Options | None = None,
-) -> "Prepared":
-    """Plan a query once, for many cases. All share `evidence`; each may observe any of `observing` (default: all)."""
-    settings = {"joint": joint and task == "bel", "top": top, "state": as_name(state), "among": _names(among)}
-    question = _question(task, query, evidence, likelihoods, **settings)
-    return prepare_question(model, question, None if observing is None else _names(observing), options)
-
-
-def prepare_question(
-    model: Model,
-    question: Question,
-    observing: Sequence[str] | None,
-    options: Options | None = None,
-    budget: Budget | None = None,
-) -> "Prepared":
-    question, (options, budget) = plain(model, question), _settings(options, budget)
-    if question.kind == "sample":
-        raise InputError("sample takes one case at a time")
-    if not isinstance(model, Network):
-        if question.kind in FURTHER:
-            raise InputError(f"{question.kind} takes one case at a time of a relational model")
-        from bn_cli.relational.prepared import PreparedQuestion
-
-        return PreparedQuestion(model, question, observing, options, budget)
-    from bn_cli.queries.prepared import Prepared
-
-    query = question.resolved(model)
-    columns = model.unobserved(query.evidence) if observing is None else model.indices(observing)
-    return Prepared(model, replace(query, observing=columns), options, budget)
+    with naming_a_clash(model, question, *limits):
+        return drawing(network, resolved, shown, structure, *limits)
 
 
 def order(
     model: Model,
-    query: Sequence[str] = (),
+    query: Names = (),
     evidence: Observed = (),
     *,
     search_seconds: float | None = None,
@@ -350,30 +225,23 @@ def order(
     """An elimination order for the whole model, the query variables last, with its widths and cost."""
     from bn_cli.queries.order import order
 
-    options, budget = _settings(options, budget)
-    question = plain(model, _question("map", query, evidence))
-    return order(*_as_network(model, question, options, budget), search_seconds, steps, options, budget)
+    limits = _limits(options, budget)
+    return order(*as_network(model, _question("map", query, evidence), *limits), search_seconds, steps, *limits)
 
 
-def info(network: Network, query: Query, options: Options | None = None, budget: Budget | None = None) -> "Info":
-    """The size of a result of `resolve`, and the width, time and memory that bel would take on it."""
+def info(model: Model, evidence: Observed, options: Options, budget: Budget) -> "tuple[Network, Info]":
+    """The model as a network; its size, and the width, time and memory that bel would take on it."""
     from bn_cli.queries.info import info
 
-    return info(network, query, *_settings(options, budget))
-
-
-def resolve(
-    model: Model, evidence: Observed = (), options: Options | None = None, budget: Budget | None = None
-) -> tuple[Network, Query]:
-    """Any model as a whole network, and bel on it under the evidence and the file's own observations."""
-    return _as_network(model, plain(model, _question("bel", (), evidence)), *_settings(options, budget))
+    network, query = as_network(model, _question("bel", (), evidence), options, budget)
+    return network, info(network, query, options, budget)
 
 
 def ground(
     model: Model, evidence: Observed = (), options: Options | None = None, budget: Budget | None = None
 ) -> tuple[Network, Evidence]:
-    """As `resolve`, for a file: a set of states becomes one more table, and an intervention has its table already."""
-    network, query = resolve(model, evidence, options, budget)
+    """The model as a network for a file: a set of states becomes one more table, and an intervention has its own."""
+    network, query = as_network(model, _question("bel", (), evidence), *_limits(options, budget))
     if query.likelihoods:
         network = replace(network, factors=(*network.factors, *query.likelihoods), bayesian=False)
     tabled = network.interventions.keys() - dict(network.decisions).keys()
@@ -382,12 +250,12 @@ def ground(
 
 def sweep(
     model: Model,
-    query: Sequence[str],
+    query: Names,
     evidence: Observed = (),
     *,
     sizes: "Mapping[str, Sizes] | None" = None,
     params: Mapping[str, Sequence[float]] | None = None,
-    semantics: Sequence[str] = (),
+    semantics: Names = (),
     options: Options | None = None,
     budget: Budget | None = None,
 ) -> "Sweep":
@@ -398,7 +266,7 @@ def sweep(
     from bn_cli.relational.analysis.sweep import sweep
 
     axes = sizes or {}, params or {}, _names(semantics)
-    return sweep(relational(model), _names(query), *axes, _observed(model, evidence), *_settings(options, budget))
+    return sweep(relational(model), _names(query), *axes, _observed(model, evidence), *_limits(options, budget))
 
 
 def fit(
@@ -408,7 +276,7 @@ def fit(
     evidence: Observed = (),
     *,
     population: str = "",
-    held: Sequence[str] = (),
+    held: Names = (),
     up_to: int | None = None,
     options: Options | None = None,
     budget: Budget | None = None,
@@ -419,16 +287,16 @@ def fit(
     """
     from bn_cli.relational.analysis.fit import extrapolate, fit
 
-    given = _observed(model, evidence), *_settings(options, budget)
+    given = _observed(model, evidence), *_limits(options, budget)
     found = fit(relational(model), query, data, population, _names(held), *given)
     return found, extrapolate(relational(model), found, up_to, *given)
 
 
-def describe(model: Model, evidence: Observed = (), budget: Budget | None = None) -> "Description":
+def describe(model: Model, evidence: Observed, budget: Budget) -> "Description":
     """The sizes of a relational model, and whether counting applies, without grounding it."""
     from bn_cli.relational.analysis.description import describe
 
-    return describe(relational(model), plain(model, _question("pr", (), evidence)), budget or Budget())
+    return describe(relational(model), plain(model, _question("pr", (), evidence)), budget)
 
 
 def relational(model: Model) -> "RelationalModel":
@@ -437,20 +305,12 @@ def relational(model: Model) -> "RelationalModel":
     return model
 
 
-def _as_network(model: Model, question: Question, options: Options, budget: Budget) -> tuple[Network, Query]:
-    if isinstance(model, Network):
-        return model, question.resolved(model)
-    from bn_cli.relational.questions.answering import whole_network
-
-    everyday = replace(question, kind="bel") if question.kind in FURTHER else question
-    network, query = whole_network(model, everyday, options, budget)
-    return network, question.completed(network, query)
+def _ask(model: Model, question: Question, likelihoods: Likelihoods = (), options: Options | None = None) -> Result:
+    return ask(model, replace(question, likelihoods=pairs(likelihoods)), *_limits(options))
 
 
-def _question(
-    kind: Kind, query: Sequence[str], evidence: Observed, likelihoods: Likelihoods = (), **settings: Any
-) -> Question:
-    return Question(kind, _names(query), observations(evidence), pairs(likelihoods), **settings)
+def _question(kind: Kind, query: Names, evidence: Observed, **settings: Any) -> Question:
+    return Question(kind, _names(query), observations(evidence), **settings)
 
 
 def _observed(model: Model, evidence: Observed) -> Sequence[tuple[str, str]]:
@@ -459,11 +319,11 @@ def _observed(model: Model, evidence: Observed) -> Sequence[tuple[str, str]]:
     return question.evidence
 
 
-def _settings(options: Options | None, budget: Budget | None) -> tuple[Options, Budget]:
+def _limits(options: Options | None, budget: Budget | None = None) -> tuple[Options, Budget]:
     return options or Options(), budget or Budget.of(options)
 
 
-def _names(names: Sequence[str]) -> Sequence[str]:
+def _names(names: Names) -> Names:
     """A lone name is a list of one, not of its letters."""
     is_lone = isinstance(names, str | bytes) or not isinstance(names, Iterable)
     return [as_name(name) for name in ([names] if is_lone else names)]

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
-from bn_cli import api
+from bn_cli import asking
 from bn_cli.cli.messages import note_all
 from bn_cli.cli.request import Request
 from bn_cli.cli.writers.layout import Cases, Layout
@@ -20,19 +20,19 @@ from bn_cli.queries.tabulation import Tabulation
 
 
 def answer_cases(layout: Layout, request: Request, budget: Budget) -> tuple[Layout, Iterator[Cases]]:
-    question, given = layout.question, request.arguments
-    model, prepare = request.model, partial(api.prepare_question, options=request.options, budget=budget)
-    if given.cases is None:
+    model, question = layout.model, layout.question
+    prepare = partial(asking.prepared, options=request.options, budget=budget)
+    if request.cases is None:
         network = request.network("an evidence file with several samples")
         samples = [network.evidence(sample) for sample in request.samples]
         prepared = prepare(model, question, [network.variables[v].name for v in sorted(set().union(*samples))])
         groups = (samples[at : at + prepared.chunk_size] for at in range(0, len(samples), prepared.chunk_size))
         chunks = (Chunk(stacked(some, prepared.query.observing), (), some[-1] is not samples[-1]) for some in groups)
-        return replace(layout, batch=Tabulation(network, prepared.query)), _answered(prepared, chunks, budget)
+        return layout._replace(batch=Tabulation(network, prepared.query)), _answered(prepared, chunks, budget)
 
-    kept = [*given.keep, *([] if given.truth is None else [given.truth])]
-    encoding = given.cases_encoding or given.encoding
-    file = CaseFile(given.cases, lambda name: bool(api.variable(model, name)), kept, given.missing, encoding)
+    kept = [*request.keep, *([] if request.truth is None else [request.truth])]
+    encoding = request.cases_encoding or request.encoding
+    file = CaseFile(request.cases, lambda name: bool(asking.variable(model, name)), kept, request.missing, encoding)
     if isinstance(model, Network):
         file.columns(model)
     else:
@@ -44,7 +44,7 @@ def answer_cases(layout: Layout, request: Request, budget: Budget) -> tuple[Layo
     network, query = prepared.network, prepared.query
     if both := [network.variables[v].name for v in sorted(set(query.targets or ()).intersection(query.observing))]:
         note_all([f"asked about, but observed wherever its column has a state (--keep hides one): {listing(both)}"])
-    layout = replace(layout, batch=Tabulation(network, query), kept_names=file.kept_names)
+    layout = layout._replace(batch=Tabulation(network, query), kept_names=file.kept_names)
     return layout, _answered(prepared, _noted(file, prepared), budget)
 
 

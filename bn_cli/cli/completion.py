@@ -16,8 +16,7 @@ _MOST = 2000
 def names(path: str, incomplete: str, spell: Callable[[Variable], Iterable[str]]) -> list[str]:
     if not os.path.isfile(path := os.path.expanduser(path)):
         return []
-    model = api.load(path)
-    network = api.ground(model, options=Options(time_limit=2))[0]
+    network = api.ground(api.load(path), options=Options(time_limit=2))[0]
     words = (word for variable in network.variables if not variable.auxiliary for word in spell(variable))
     return [word for word in words if word.lower().startswith(incomplete.lower()) and word.isprintable()][:_MOST]
 

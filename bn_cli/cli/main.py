@@ -3,15 +3,22 @@
 import signal
 import sys
 from importlib import import_module
+from typing import cast
 
 import click
 
 from bn_cli import __version__
-from bn_cli.cli import help
 from bn_cli.cli.messages import say
 from bn_cli.errors import BnError, OutOfReach
 
-COMMANDS = [name for names in help.COMMANDS.values() for name in names]
+_ASKING = ("bel", "mpe", "map", "pr", "explain", "next", "sensitivity", "sample", "meu")  # all in commands/ask.py
+_GROUPS = {
+    "Ask": _ASKING,
+    "Inspect": ("info", "draw", "order", "convert"),
+    "Relational models": ("population-sweep", "fit"),
+    "Competitions": ("bench", "uai"),
+}
+COMMANDS = [name for names in _GROUPS.values() for name in names]
 
 
 class _Commands(click.Group):
@@ -23,13 +30,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if cmd_name in help.QUESTIONS:
-            return help.GroupedCommand.of(import_module("bn_cli.cli.commands.questions").command(cmd_name))
-        return help.GroupedCommand.of(import_module(f"bn_cli.cli.commands.{cmd_name.replace('-', '_')}").command)
+        if cmd_name in _ASKING:
+            return cast(click.Command, import_module("bn_cli.cli.commands.ask").command(cmd_name))
+        return cast(click.Command, import_module(f"bn_cli.cli.commands.{cmd_name.replace('-', '_')}").command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))
-        for title, names in help.COMMANDS.items():
+        for title, names in _GROUPS.items():
             commands = filter(None, [self.get_command(ctx, name) for name in names])
             with formatter.section(title):
                 formatter.write_dl([(f"{one.name:{width}}", one.get_short_help_str(80)) for one in commands])

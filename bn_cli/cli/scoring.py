@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import IO
 
 from bn_cli.cli.writers.layout import Cases, Layout
@@ -32,9 +32,15 @@ class Score:
         self._loss: float | None = 0.0 if query.kind == "bel" else None
         self._unscored = 0
 
-    def add(self, cases: Cases) -> None:
+    def of(self, stream: Iterable[Cases]) -> Iterator[Cases]:
+        """Scores the cases as they pass."""
+        for cases in stream:
+            self._add(cases)
+            yield cases
+
+    def _add(self, cases: Cases) -> None:
         name, states = self._variable.name, self._variable.states
-        for case in cases:
+        for case in cases.each():
             try:
                 truth = self._spellings[case.kept[self._at]]
             except InputError as error:

@@ -11,10 +11,8 @@ from formats.samples import DIAGRAMS, DNE, MODELS, bif, wide_or, xdsl
 
 import bn_cli
 from bn_cli.formats.data.cases import CaseFile
-from bn_cli.formats.data.evidence import read_samples
-from bn_cli.formats.data.orders import read_order
+from bn_cli.formats.data.evidence import read_order, read_query, read_samples
 from bn_cli.formats.data.solutions import Solution
-from bn_cli.formats.models.uai import read_query
 from bn_cli.formats.source import Source
 
 PIECES = [

@@ -12,7 +12,7 @@ from typing import IO, Any
 import click
 
 from bn_cli.bench import Outcome, Settings, beside, best_known, run_instance
-from bn_cli.cli import parameters
+from bn_cli.cli import arguments
 from bn_cli.cli.messages import say
 from bn_cli.cli.output import check_targets, destination
 from bn_cli.cli.progress import watched
@@ -30,17 +30,12 @@ from bn_cli.formats.output import is_stream
 _STYLES = {"right": "green", "wrong": "bold red", "unchecked": "", "approximate": "yellow"}
 
 
-@click.command("bench")
+@arguments.command("bench", "time_limit memory approximate backend threads cluster")
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
 @click.option("--task", type=click.Choice(list(EXTENSIONS)), required=True)
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="The CSV file. Default: bench-TASK.csv.")
-@parameters.input_file("--best", "A table of best known values: instance, log10 and, for a score, baseline.")
+@click.option("--best", help="Best known values: instance, log10 and, for a score, baseline.", **arguments.INPUT)
 @click.option("--jobs", type=click.IntRange(1, 1024), default=1, metavar="N", help="Run so many instances at once.")
-@parameters.time_limit
-@parameters.memory
-@parameters.approximate
-@parameters.machinery
-@parameters.cluster
 def command(
     folder: Path, task: Kind, output: str | None, best: str | None, jobs: int, cluster: str | None, **limits: Any
 ) -> None:

@@ -3,29 +3,25 @@ from typing import Any
 import click
 
 from bn_cli import api
-from bn_cli.cli import parameters
+from bn_cli.cli import arguments
+from bn_cli.cli.arguments import LIMITS, MODEL, OBSERVATIONS, RELATIONAL
 from bn_cli.cli.messages import note_all
 from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
-from bn_cli.cli.request import Arguments, Request
+from bn_cli.cli.request import Request
 from bn_cli.cli.writers.json import write_object
 from bn_cli.errors import InputError
 from bn_cli.transform.export import FORMATS, export, format_for
 
 
-@click.command("convert")
-@parameters.model
+@arguments.command("convert", MODEL, OBSERVATIONS, RELATIONAL, LIMITS)
 @click.argument("out", type=click.Path(dir_okay=False, allow_dash=True))
 @click.option("--to", type=click.Choice(FORMATS), help="Default: what the extension of OUT says.")
 @click.option("--bayes", is_flag=True, help="Head a UAI file BAYES, not MARKOV.")
 @click.option("--observations", type=click.Path(dir_okay=False), help="Write the observations here, as JSON evidence.")
 @click.option("--drop-observations", is_flag=True, help="Leave the observations out.")
-@parameters.observations
-@parameters.relational
-@parameters.memory
-@parameters.time_limit
 def command(
-    out: str, to: str | None, bayes: bool, observations: str | None, drop_observations: bool, **arguments: Any
+    out: str, to: str | None, bayes: bool, observations: str | None, drop_observations: bool, **given: Any
 ) -> None:
     """Write a model as UAI, BIF, Hugin, GeNIe or XMLBIF.
 
@@ -38,9 +34,9 @@ def command(
     to = format_for(out, to)
     if bayes and to != "uai":
         raise InputError("--bayes is for UAI files")
-    request = Request(Arguments(output=out, **arguments), writes=[observations])
+    request = Request(output=out, writes=[observations], **given)
     with watched(request.budget) as budget:
-        network, evidence = api.ground(request.model, request.evidence, request.options, budget)
+        network, evidence = api.ground(request.model, request.observations, request.options, budget)
     held = {} if observations or drop_observations else evidence
     if held and (bayes or to != "uai"):
         raise InputError(

@@ -5,10 +5,11 @@ from typing import Any, TextIO, cast
 import click
 
 from bn_cli import api
-from bn_cli.cli import parameters
+from bn_cli.cli import arguments
+from bn_cli.cli.arguments import LIMITS, MODEL, OBSERVATIONS, RELATIONAL, for_variables
 from bn_cli.cli.output import destination
 from bn_cli.cli.progress import Bar, time_limit
-from bn_cli.cli.request import Arguments, Request
+from bn_cli.cli.request import Request
 from bn_cli.errors import InputError
 from bn_cli.formats.models.registry import extension
 
@@ -16,21 +17,15 @@ _PICTURES = ("svg", "png", "pdf")
 _MAX_LAID_OUT = 2000  # variables
 
 
-@click.command("draw")
-@parameters.model
-@parameters.query("Draw only the neighbourhood of this variable")
-@click.option("--around", type=click.IntRange(min=0), metavar="N", help="How many edges that reaches. Default: 1.")
-@parameters.observations
-@parameters.likelihood
-@parameters.relational
-@click.option(
-    "-o", "--output", type=click.Path(dir_okay=False), help="A .dot, .svg, .png or .pdf file. Default: print DOT."
+@arguments.command(
+    "draw",
+    f"{MODEL} query {OBSERVATIONS} likelihood output {RELATIONAL} {LIMITS} approximate",
+    query=for_variables("Draw only the neighbourhood of this variable"),
+    output={"help": "A .dot, .svg, .png or .pdf file. Default: print DOT."},
 )
+@click.option("--around", type=click.IntRange(0), metavar="N", help="How many edges from -q. Default: 1.")
 @click.option("--structure", is_flag=True, help="Only the graph, with no posteriors.")
-@parameters.memory
-@parameters.time_limit
-@parameters.approximate
-def command(structure: bool, around: int | None, **arguments: Any) -> None:
+def command(structure: bool, around: int | None, **given: Any) -> None:
     """A picture of a model, with the posterior in each node.
 
     Anything but DOT needs Graphviz.
@@ -39,19 +34,19 @@ def command(structure: bool, around: int | None, **arguments: Any) -> None:
       bn draw example:seasons -e slippery=yes -o seasons.svg
       bn draw alarm.bif -q LVFAILURE --around 2 -o heart.png
     """
-    request = Request(Arguments(**arguments))
-    kind = extension(request.arguments.output or "")[1:]
+    request = Request(**given)
+    kind = extension(request.output or "")[1:]
     if kind not in ("", "dot", "gv", *_PICTURES):
         raise InputError(f"cannot draw a .{kind} file; end the name in .dot, .svg, .png or .pdf")
     if kind in _PICTURES and not shutil.which("dot"):
         raise InputError(f"a .{kind} picture needs Graphviz, whose `dot` is not on the PATH; a .dot file does not")
     if around is not None and not request.query:
         raise InputError("--around needs a variable to draw around; name it with -q")
-    with destination(request.arguments.output) as out, time_limit(request.budget), Bar() as bar:
+    with destination(request.output) as out, time_limit(request.budget), Bar() as bar:
         text = api.draw(
             request.model,
             request.query,
-            request.evidence,
+            request.observations,
             around=1 if around is None else around,
             structure=structure,
             likelihoods=request.likelihoods,

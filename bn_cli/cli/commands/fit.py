@@ -1,40 +1,45 @@
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import click
+import numpy as np
 
 from bn_cli import api
-from bn_cli.cli import parameters, settings
+from bn_cli.cli import arguments, settings
+from bn_cli.cli.arguments import EVERYDAY, LIMITS, MODEL, OUTPUT, RELATIONAL, only_one, parsed_by
 from bn_cli.cli.messages import note_all
 from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
-from bn_cli.cli.request import Arguments, Request
-from bn_cli.cli.writers import fit as writers
-from bn_cli.cli.writers import plot
+from bn_cli.cli.request import Request
+from bn_cli.cli.writers import chart, plot
+from bn_cli.cli.writers.document import write
+from bn_cli.cli.writers.terminal import Cell, Page
+from bn_cli.core.names import listing
+from bn_cli.core.units import probability
 from bn_cli.errors import InputError
+from bn_cli.relational.analysis.fit import Fit
+from bn_cli.relational.analysis.sweep import Curve, Sweep
 from bn_cli.relational.model.model import parse_size
 
 
-@click.command("fit")
-@parameters.model
+@arguments.command(
+    "fit",
+    f"{MODEL} query evidence evidence_file {OUTPUT} {RELATIONAL} plot log_odds {LIMITS} backend threads",
+    query={
+        "help": "What was observed, such as q or smokes(x).",
+        "metavar": "ATOM",
+        "required": True,
+        "callback": only_one,
+    },
+    plot={"group": EVERYDAY},
+)
 @click.argument("data", type=click.Path(allow_dash=True, readable=False))
-@click.option("-q", "--query", "atom", metavar="ATOM", required=True, help="What was observed, such as q or smokes(x).")
 @click.option("--population", default="", metavar="NAME", help="Whose size n is, if the model has several.")
 @click.option(
-    "--up-to",
-    metavar="N",
-    callback=parameters.parsed_by(parse_size),
-    help="Extrapolate this far. Default: 3 times the largest n.",
+    "--up-to", metavar="N", callback=parsed_by(parse_size), help="Extrapolate this far. Default: 3 times the largest n."
 )
-@parameters.relational
-@parameters.observations
-@plot.option
-@plot.log_odds
-@parameters.output("table", "json", "csv")
-@parameters.memory
-@parameters.time_limit
-@parameters.machinery
-def command(data: str, atom: str, population: str, up_to: int | None, log_odds: bool, **arguments: Any) -> None:
+def command(data: str, query: str, population: str, up_to: int | None, **given: Any) -> None:
     """Fit a relational model to observed frequencies.
 
     DATA is a CSV file with the columns n, true and total: at size n, the atom was true in that many of the trials.
@@ -44,26 +49,91 @@ def command(data: str, atom: str, population: str, up_to: int | None, log_odds: 
       bn fit example:quadratic counts.csv -q q --plot fit.png
       bn fit example:abstract counts.csv -q q --semantics mln --param a3=0
     """
-    request = Request(Arguments(**arguments), reads=[data])
-    with destination(request.arguments.output) as out:
+    request = Request(reads=[data], **given)
+    with destination(request.output) as out:
         with watched(request.budget) as budget:
             model = api.relational(request.model)
             varying = model.population_name(population, "`population={}`")
-            if varying in map(model.population_name, settings.sizes(arguments["size"])):
+            if varying in map(model.population_name, settings.sizes(request.size)):
                 raise InputError(f"the data give the sizes of {varying}; --up-to says how far to extrapolate")
-            found, curve = api.fit(
+            found, extrapolation = api.fit(
                 model,
-                atom,
+                query,
                 data,
-                request.evidence,
+                request.observations,
                 population=varying,
-                held=list(settings.params(arguments["param"])),
+                held=list(settings.params(request.param)),
                 up_to=up_to,
                 options=request.options,
                 budget=budget,
             )
-        note_all(writers.notes(found, curve))
-        write_table = partial(writers.write_table, log_odds=log_odds)
-        {"json": writers.write_json, "csv": writers.write_csv}.get(request.format, write_table)(out, found, curve)
-    if arguments["plot"]:
-        plot.save(writers.chart(found, curve, log_odds), arguments["plot"])
+        note_all(_notes(found, extrapolation))
+        write(out, request.format, document := _Fit(found, extrapolation.curves[0], request.log_odds))
+    if request.plot:
+        plot.save(document.charted(), request.plot)
+
+
+def _notes(fit: Fit, extrapolation: Sweep) -> Iterator[str]:
+    if loose := [name for name, estimate in fit.parameters.items() if not estimate.determined]:
+        yield (
+            f"the data cannot determine {listing(loose)}: other values fit as well, and may extrapolate differently; "
+            "set some with --param"
+        )
+    if not fit.converged:
+        yield "the search stopped while the likelihood was still rising, so these values may not be the best"
+    if extrapolation.failure:
+        yield f"the extrapolation stops early: {extrapolation.failure}"
+
+
+class _Fit(NamedTuple):
+    fit: Fit
+    curve: Curve
+    log_odds: bool  # whether the chart has those
+
+    def _turns(self) -> list[int]:
+        return [row.sizes[self.fit.population] for row in self.curve.turns]
+
+    def record(self) -> object:
+        points = [{"n": row.sizes[self.fit.population], "probability": row.probability} for row in self.curve.rows]
+        return asdict(self.fit) | {"curve": points, "turns": self._turns(), "growth": self.curve.growth}
+
+    def rows(self) -> Iterator[Sequence[object]]:
+        yield "parameter", "value", "standard_error", "determined"
+        yield from ((name, one.value, one.standard_error, one.determined) for name, one in self.fit.parameters.items())
+
+    def show(self, page: Page) -> None:
+        fit, estimates, observed = self.fit, [], []
+        for name, estimate in fit.parameters.items():
+            error = Cell(f"{estimate.standard_error:.2g}") if estimate.determined else Cell("not determined", "yellow")
+            estimates.append((Cell(name, "bold"), f"{estimate.value:.6g}", error))
+        for one in fit.data:
+            shares = map(probability, (one.true / one.total, one.fitted))
+            observed.append([f"{one.n:,}", f"{one.true:,} of {one.total:,}", *shares])
+        facts = {
+            "Semantics": fit.semantics,
+            "Log likelihood": f"{fit.log_likelihood:z.4f}",
+            "Deviance": f"{fit.deviance:z.4f}, from {len(fit.data)} sizes and {len(fit.parameters)} parameters",
+        }
+        if places := [f"{n:,} (beyond the data)" if n > fit.data[-1].n else f"{n:,}" for n in self._turns()]:
+            facts["Turns round"] = f"near {fit.population} = {listing(places, 3)}"
+        if self.curve.growth:
+            facts[f"As {fit.population} grows"] = self.curve.growth
+        page.table(["Parameter", "Value", "Standard error"], estimates)
+        page.gap()
+        page.table([fit.population, "True", "Observed", "Fitted"], observed)
+        chart.draw(page, self.charted())
+        page.gap()
+        page.facts(facts)
+
+    def charted(self) -> chart.Chart:
+        fit, last = self.fit, self.fit.data[-1].n
+        curve = {row.sizes[fit.population]: row.log_odds for row in self.curve.rows}
+        parts = {
+            f"fit ({fit.semantics})": [n for n in curve if n <= last],
+            "extrapolation": [n for n in curve if n >= last],
+        }
+        series = [chart.Series(label, ns, [curve[n] for n in ns]) for label, ns in parts.items() if len(ns) > 1]
+        with np.errstate(divide="ignore"):
+            observed = [float(np.log(one.true) - np.log(one.total - one.true)) for one in fit.data]
+        series.append(chart.Series("data", [one.n for one in fit.data], observed, joined=False))
+        return chart.of_log_odds(f"size of {fit.population}", fit.query, series, True, self.log_odds)

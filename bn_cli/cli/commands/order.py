@@ -1,37 +1,31 @@
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import click
 
 from bn_cli import api
-from bn_cli.cli import parameters
+from bn_cli.cli import arguments
+from bn_cli.cli.arguments import MODEL, OBSERVATIONS, ORDERING, OUTPUT, RELATIONAL, TIME, for_variables
 from bn_cli.cli.output import destination
-from bn_cli.cli.progress import Bar, time_limit
-from bn_cli.cli.request import Arguments, Request
-from bn_cli.cli.writers.csv import write_rows
-from bn_cli.cli.writers.json import write_object
+from bn_cli.cli.progress import watched
+from bn_cli.cli.request import Request
+from bn_cli.cli.writers.document import write
+from bn_cli.cli.writers.terminal import Page
 from bn_cli.core import units
 from bn_cli.errors import InputError
-from bn_cli.formats.data.orders import VERSION
-from bn_cli.queries.order import Elimination, Ordering
-
-_STEP_HEADINGS = ("variable", "neighbours", "fill")
+from bn_cli.formats.data.evidence import ORDER_VERSION
+from bn_cli.queries.order import Ordering
 
 
-@click.command("order")
-@parameters.model
-@parameters.query("A variable that goes last, as for map")
-@parameters.query_file
-@parameters.observations
-@parameters.relational
-@parameters.ordering
-@click.option(
-    "--search", metavar="TIME", callback=parameters.parsed_by(units.parse_duration), help="Search for this long."
+@arguments.command(
+    "order",
+    f"{MODEL} query query_file {OBSERVATIONS} {OUTPUT} {RELATIONAL} {ORDERING} time_limit",
+    query=for_variables("A variable that goes last, as for map"),
 )
+@click.option("--search", help="Search for this long.", **TIME)
 @click.option("--save", type=click.Path(dir_okay=False), help="Also save the order here, for --order-file.")
 @click.option("--steps", is_flag=True, help="Show each variable's neighbours, and the fill edges between them.")
-@parameters.time_limit
-@parameters.output("table", "json", "csv")
-def command(search: float | None, save: str | None, steps: bool, **arguments: Any) -> None:
+def command(search: float | None, save: str | None, steps: bool, **given: Any) -> None:
     """An elimination order, its widths and its cost.
 
     It covers the whole network, with nothing pruned. The cost is that of bel, or of map with -q.
@@ -41,52 +35,51 @@ def command(search: float | None, save: str | None, steps: bool, **arguments: An
       bn order model.uai --search 60 --save model.order
       bn bel model.uai --order-file model.order
     """
-    request = Request(Arguments(**arguments), writes=[save])
-    if search and (request.options.order is not None or request.options.heuristic):
+    request = Request(writes=[save], **given)
+    if search and (request.options.order is not None or request.heuristic):
         raise InputError("--search looks for an order; leave out --order, --order-file and --heuristic")
     if search and search >= request.budget.time_limit:
         raise InputError("--search must be shorter than --time-limit, which is 1h by default")
-    with destination(request.arguments.output) as out, destination(save) as saved, time_limit(request.budget):
-        with Bar() as bar:
-            found = api.order(
-                request.model,
-                request.query,
-                request.evidence,
-                search_seconds=search,
-                steps=steps,
-                options=request.options,
-                budget=bar.showing(request.budget),
-            )
-        fields = {"version": VERSION, **found._asdict()}
-        del fields["steps"]
+    with destination(request.output) as out, destination(save) as saved:
+        with watched(request.budget) as budget:
+            asked = request.model, request.targets, request.observations
+            found = api.order(*asked, search_seconds=search, steps=steps, options=request.options, budget=budget)
         if save:
-            write_object(saved, fields)
-        if request.format == "json":
-            write_object(out, fields | {"steps": [step._asdict() for step in found.steps]} if steps else fields)
-        elif request.format == "csv":
-            rows = [_STEP_HEADINGS, *map(_cells, found.steps)] if steps else [("variable",), *zip(found.order)]
-            write_rows(out, [(position or "position", *row) for position, row in enumerate(rows)])
-        else:
-            _show(out, found)
+            write(saved, "json", _Order(found, False))
+        write(out, request.format, _Order(found, steps))
 
 
-def _cells(step: Elimination) -> tuple[str, ...]:
-    return step.variable, ", ".join(step.neighbours), ", ".join(map(" - ".join, step.fill))
+class _Order(NamedTuple):
+    found: Ordering
+    with_steps: bool
 
-
-def _show(out: IO[str], found: Ordering) -> None:
-    from bn_cli.cli.writers.terminal import Cell, Page
-
-    page = Page(out)
-    if found.steps:
-        page.table([*map(str.capitalize, _STEP_HEADINGS)], [list(map(Cell, _cells(step))) for step in found.steps])
-        page.line()
-    page.facts(
-        {
-            "Order": ", ".join(found.order),
-            "Induced width": str(found.induced_width),
-            "Adjusted induced width": str(found.adjusted_induced_width),
-            "Work": f"2^{found.log2_work:.1f} multiplications, about {units.duration(found.seconds)}",
-            "Peak memory": units.size(found.peak_bytes),
+    def record(self) -> object:
+        fields = {
+            "version": ORDER_VERSION,
+            **self.found._asdict(),
+            "steps": [one._asdict() for one in self.found.steps],
         }
-    )
+        return {name: field for name, field in fields.items() if self.with_steps or name != "steps"}
+
+    def rows(self) -> Iterator[Sequence[object]]:
+        rows = self._steps() if self.with_steps else [("variable",), *zip(self.found.order)]
+        return ((position or "position", *row) for position, row in enumerate(rows))
+
+    def _steps(self) -> list[tuple[str, ...]]:
+        steps = [(name, ", ".join(near), ", ".join(map(" - ".join, fill))) for name, near, fill in self.found.steps]
+        return [("variable", "neighbours", "fill"), *steps]
+
+    def show(self, page: Page) -> None:
+        found, (headings, *steps) = self.found, self._steps()
+        if steps:
+            page.table([*map(str.capitalize, headings)], steps)
+        page.gap()
+        page.facts(
+            {
+                "Order": ", ".join(found.order),
+                "Induced width": str(found.induced_width),
+                "Adjusted induced width": str(found.adjusted_induced_width),
+                "Work": f"2^{found.log2_work:.1f} multiplications, about {units.duration(found.seconds)}",
+                "Peak memory": units.size(found.peak_bytes),
+            }
+        )

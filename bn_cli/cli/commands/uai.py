@@ -4,14 +4,13 @@ from pathlib import Path
 
 import click
 
-from bn_cli import api
-from bn_cli.cli.answering import inexactness
+from bn_cli import asking
 from bn_cli.cli.messages import note_all
 from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
-from bn_cli.cli.request import Arguments, Request
+from bn_cli.cli.request import Request
 from bn_cli.cli.writers.layout import Cases, Layout
-from bn_cli.cli.writers.uai import write
+from bn_cli.cli.writers.uai import inexactness, write
 from bn_cli.core import units
 from bn_cli.engines.child import processor_seconds
 from bn_cli.errors import InputError
@@ -50,8 +49,8 @@ def command(words: tuple[str, ...]) -> None:
         raise InputError(f"the task must be one of {', '.join(_TASKS)}, not {name!r}")
     if task == "map" and not query:
         raise InputError("MMAP needs a query file")
-    arguments = Arguments(
-        model=model,
+    request = Request(
+        location=model,
         evidence_file=evidence,
         query_file=query if task == "map" else None,
         time_limit=seconds and max(seconds - _START_UP_SECONDS, seconds / 2),
@@ -59,15 +58,15 @@ def command(words: tuple[str, ...]) -> None:
         approximate=True,
         threads=1,
         output=result_path,
+        reads=[query],
     )
-    request = Request(arguments, reads=[query])
     if seconds and len(words) == 4:  # the limit of 2014 is on processor time, which has counted from the start
         request.budget = replace(request.budget, clock=processor_seconds, deadline=seconds - _TIME_TO_EXIT)
     with watched(request.budget) as budget:
-        layout = Layout(request.network("bn uai"), replace(request.question(task), evidence=request.evidence), True)
-        for result in api.results(request.model, layout.question, request.options, budget):
+        layout = Layout(request.network("bn uai"), replace(request.question(task), evidence=request.observations), True)
+        for result in asking.results(request.model, layout.question, request.options, budget):
             with destination(result_path) as out:
-                write(out, layout, Cases([result]), name)
+                write(out, layout, [Cases([result])], name)
     note_all(inexactness(result))
 
 

@@ -24,32 +24,33 @@ _CELLS_AT_ONCE = 2**15
 _MANY = 500  # numbers, from which orjson repays its import
 
 
-def write(out: IO[str], layout: Layout, cases: Cases) -> None:
-    common = APPROXIMATION_COLUMNS if layout.approximate else ()
-    if layout.batch:
-        _batch(out, layout.batch, layout.kept_names, common, cases)
-    elif samples := layout.samples(cases):
-        write_rows(out, [[variable.name for variable in samples.variables]])
-        for rows in samples.spelt([_cells(out, variable.states) for variable in samples.variables]):
-            _write_lines(out, rows)
-    elif result := cases.results[0]:
-        lines, bounds = result.table(), [getattr(result, name) for name in common]
-        write_rows(out, chain([[*next(lines), *common]], ([*line, *bounds] for line in lines)))
+def write(out: IO[str], layout: Layout, stream: Iterable[Cases]) -> None:
+    bounds = APPROXIMATION_COLUMNS if layout.approximate else ()
+    if batch := layout.batch:
+        ours = ["status", *bounds, *headings(batch.headings, ["row", "status", *bounds], "variable")]
+        write_rows(out, [["row", *headings(layout.kept_names, ["row", *ours], "kept"), *ours]])
+    for cases in stream:
+        if batch:
+            _write_cases(out, batch, bounds, cases)
+        elif samples := layout.samples(cases.results[0]):
+            write_rows(out, [[variable.name for variable in samples.variables]])
+            for rows in samples.spelt([_cells(out, variable.states) for variable in samples.variables]):
+                _write_lines(out, rows)
+        elif result := cases.results[0]:
+            lines, ending = result.table(), [getattr(result, name) for name in bounds]
+            write_rows(out, chain([[*next(lines), *bounds]], ([*line, *ending] for line in lines)))
 
 
-def _batch(out: IO[str], batch: "Tabulation", kept_names: Sequence[str], common: Sequence[str], cases: Cases) -> None:
-    if cases.first == 1:
-        ours = ["status", *common, *headings(batch.headings, ["row", "status", *common], "variable")]
-        write_rows(out, [["row", *headings(kept_names, ["row", *ours], "kept"), *ours]])
+def _write_cases(out: IO[str], batch: "Tabulation", bounds: Sequence[str], cases: Cases) -> None:
     found = cases.results
-    if isinstance(found, Marginals) and not common and len(found.by_variable) == len(batch.variables):
-        numbers = spelt_numbers(np.column_stack([found.log10_prs, *found.by_variable.values()]))
+    if isinstance(found, Marginals) and not bounds and len(found.by_variable) == len(batch.variables):
+        numbers = _spelt(np.column_stack([found.log10_prs, *found.by_variable.values()]))
         counted, kept = map(str, range(cases.first, cases.first + len(found))), [_cells(out, one) for one in cases.kept]
         _write_lines(out, zip(counted, *kept, ["ok"] * len(found), numbers, strict=True))
         return
     rows = (
-        [case.number, *case.kept, status(case.result), *[getattr(case.result, name, None) for name in common], *cells]
-        for case in cases
+        [case.number, *case.kept, status(case.result), *[getattr(case.result, name, None) for name in bounds], *cells]
+        for case in cases.each()
         for cells in batch.rows(case.result, case.states)
     )
     write_rows(out, rows)
@@ -69,7 +70,7 @@ def _write_lines(out: IO[str], rows: Iterable[Sequence[str]]) -> None:
 def _cells(out: IO[str], column: Sequence[object]) -> Sequence[str]:
     kinds = set(map(type, column))
     if kinds == {float}:
-        return spelt_numbers(np.array(column)[:, None])
+        return _spelt(np.array(column)[:, None])
     if kinds != {str}:
         return [_cell(out, cell) for cell in column]
     texts = cast(Sequence[str], column)
@@ -84,16 +85,16 @@ def _cell(out: IO[str], cell: object) -> str:
         return "" if cell is None else str(cell).lower()
     if not cell.isprintable() and out.isatty():
         cell = printable(cell)
-    if _FORMULA.match(cell) and not (settings := click.get_current_context().meta).get("verbatim"):
-        if not settings.get("apostrophe noted"):
-            settings["apostrophe noted"] = True
+    if _FORMULA.match(cell) and not (command := click.get_current_context()).params.get("verbatim"):
+        if not command.meta.get("apostrophe noted"):
+            command.meta["apostrophe noted"] = True
             cause = f"text that a spreadsheet would run as a formula, such as {shorten(cell)}"
             say("note", f"{cause}, has an apostrophe in front; --verbatim leaves that out, for pandas or R")
         cell = f"'{cell}"
     return '"{}"'.format(cell.replace('"', '""')) if _NEEDS_QUOTES.search(cell) else cell
 
 
-def spelt_numbers(rows: Array) -> list[str]:
+def _spelt(rows: Array) -> list[str]:
     """Each row's numbers with commas between, as `repr` spells them, which takes ten times as long."""
     if rows.size < _MANY:
         return [",".join(map(repr, row)) for row in rows.tolist()]

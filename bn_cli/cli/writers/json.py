@@ -35,19 +35,20 @@ def write_object(out: IO[str], value: object) -> None:
     out.write(encode(value) + "\n")
 
 
-def write(out: IO[str], layout: Layout, cases: Cases) -> None:
+def write(out: IO[str], layout: Layout, stream: Iterable[Cases]) -> None:
     """One object for a single query, and JSON Lines for a batch or for samples."""
-    if layout.batch:
-        text = _lines(layout, cases).decode()
-        if out.isatty() or not (text.isascii() or getattr(out, "encoding", None) == "utf-8"):
-            text = re.sub(r"[^\n -~]+", lambda found: encode(found[0])[1:-1], text)
-        out.write(text)
-    elif samples := layout.samples(cases):
-        members = [[encode({one.name: state})[1:-1] for state in one.states] for one in samples.variables]
-        for rows in samples.spelt(members):
-            out.write("{" + "}\n{".join(map(", ".join, rows)) + "}\n")
-    else:
-        write_object(out, cases.results[0])
+    for cases in stream:
+        if layout.batch:
+            text = _lines(layout, cases).decode()
+            if out.isatty() or not (text.isascii() or getattr(out, "encoding", None) == "utf-8"):
+                text = re.sub(r"[^\n -~]+", lambda found: encode(found[0])[1:-1], text)
+            out.write(text)
+        elif samples := layout.samples(cases.results[0]):
+            members = [[encode({one.name: state})[1:-1] for state in one.states] for one in samples.variables]
+            for rows in samples.spelt(members):
+                out.write("{" + "}\n{".join(map(", ".join, rows)) + "}\n")
+        else:
+            write_object(out, cases.results[0])
 
 
 def _lines(layout: Layout, cases: Cases) -> bytes:
@@ -56,15 +57,14 @@ def _lines(layout: Layout, cases: Cases) -> bytes:
     def line(number: object, kept: Sequence[object], result: Result | None) -> bytes:
         record = {"row": number, "status": status(result), "kept": dict(zip(layout.kept_names, kept, strict=True))}
         if result:
-            record |= fields_of(result)
-            record["stats"] = _stats_fields(result.stats)
+            record |= fields_of(result) | {"stats": _stats_fields(result.stats)}
             if result.notes:
                 record["notes"] = result.notes
         return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
 
     found = cases.results
     if not isinstance(found, Marginals):
-        return b"".join([line(case.number, case.kept, case.result) for case in cases])
+        return b"".join([line(case.number, case.kept, case.result) for case in cases.each()])
     # All these lines have one form, so one with holes in it serves as a template.
     hole: Any = orjson.Fragment(b"\0")
 

@@ -1,13 +1,12 @@
-"""What a writer gets: cases with their results, and what they have in common."""
+"""What a writer gets: a stream of cases with their results, and what they have in common."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import count, repeat
-from typing import IO, TYPE_CHECKING, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from bn_cli.api import Model
+from bn_cli.asking import Model
 from bn_cli.core.network import Network, States
 from bn_cli.core.query import Question
 from bn_cli.core.result import Result
@@ -24,22 +23,20 @@ class Case(NamedTuple):
     kept: Sequence[str]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Cases:
+class Cases(NamedTuple):
     """Some consecutive cases, by columns. A single query is one case."""
 
     results: Sequence[Result | None]
     first: int = 1
-    states: States = field(default_factory=lambda: np.empty((1, 0), np.intp))
+    states: States = np.empty((1, 0), np.intp)
     kept: Sequence[Sequence[str]] = ()  # the cells of each kept column
 
-    def __iter__(self) -> Iterator[Case]:
+    def each(self) -> Iterator[Case]:
         kept = zip(*self.kept, strict=True) if self.kept else repeat(())
         return map(Case, count(self.first), self.results, self.states, kept)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Layout:
+class Layout(NamedTuple):
     """What a writer knows before the first result."""
 
     model: Model
@@ -47,10 +44,9 @@ class Layout:
     approximate: bool
     batch: "Tabulation | None" = None  # None for a single query
     kept_names: Sequence[str] = ()
-    widths: list[int] = field(default_factory=list)  # of the columns so far, in the table format
 
-    def samples(self, cases: Cases) -> "Samples | None":
-        return cast("Samples", cases.results[0]) if self.question.kind == "sample" else None
+    def samples(self, result: Result | None) -> "Samples | None":
+        return cast("Samples", result) if self.question.kind == "sample" else None
 
     def observed(self, case: Case) -> dict[str, str]:
         """All the evidence of a case, a relational model's own included."""
@@ -61,10 +57,3 @@ class Layout:
             return model.named({**model.interventions, **model.evidence(self.question.evidence)})
         own = {model.atom_name(atom): atom.predicate.states[state] for atom, state in model.observations.items()}
         return own | dict(self.question.evidence)
-
-
-class Writer(Protocol):
-    """A module of this package, named for its format."""
-
-    def write(self, out: IO[str], layout: Layout, cases: Cases) -> None:
-        """Gets the cases in order, some at a time; or once, none at all."""

@@ -1,54 +1,63 @@
 """Answers as tables, for people."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress, groupby
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypeAlias
 
-from bn_cli import api
+import numpy as np
+
+from bn_cli import asking
 from bn_cli.cli.writers.layout import Cases, Layout
-from bn_cli.cli.writers.terminal import Cell, Page
+from bn_cli.cli.writers.terminal import Cell, Page, Row
 from bn_cli.core import units
 from bn_cli.core.names import listing
 from bn_cli.core.network import Network
 from bn_cli.core.query import is_set, spelt
-from bn_cli.core.result import Beliefs, Explanation, Hypothesis, JointEntry, Probability, Result
+from bn_cli.core.result import Beliefs, Explanation, Probability, Result
 
 if TYPE_CHECKING:
     from bn_cli.queries.tabulation import Tabulation
 
-_OBSERVED = "yellow"
+_Facts: TypeAlias = dict[str, str]
+
 _MAX_OBSERVED_ROWS = 40  # more findings are summed up in a line
+_MAX_COUNT_ROWS = 21  # a count with more values is a chart
 
 
-def write(out: IO[str], layout: Layout, cases: Cases) -> None:
+def write(out: IO[str], layout: Layout, stream: Iterable[Cases]) -> None:
+    page = Page(out)
     if layout.batch:
-        _batch(Page(out), layout, layout.batch, cases)
-    elif samples := layout.samples(cases):
-        page, cell, names = Page(out), cache(Cell), [variable.name for variable in samples.variables]
-        for rows in samples.spelt([variable.states for variable in samples.variables]):
-            layout.widths[:] = page.table(names, [list(map(cell, row)) for row in rows], above=layout.widths)
-    elif result := cases.results[0]:
-        _single(Page(out), layout, result, layout.observed(*cases))
+        header = ["Case", *layout.kept_names, *_titles(layout, layout.batch)]
+    for cases in stream:
+        if layout.batch:
+            _cases(page, header, cases)
+        elif samples := layout.samples(cases.results[0]):
+            for rows in samples.spelt([variable.states for variable in samples.variables]):
+                page.table([variable.name for variable in samples.variables], list(rows), goes_on=True)
+        elif result := cases.results[0]:
+            _single(page, layout, result, layout.observed(*cases.each()))
 
 
-def _batch(page: Page, layout: Layout, batch: "Tabulation", cases: Cases) -> None:
-    weighted = "Weighted " if _findings(layout, sets=False) else ""
-    titles = {
-        "pr": [f"{weighted}P(evidence)" if batch.network.bayesian else "Z"],
-        "bel": ["Variable", "State", "Probability"],
-        **{kind: ["Weight", "Posterior", "Variable", "State"] for kind in ("mpe", "map")},
-    }
-    header = ["Case", *layout.kept_names, *(titles.get(batch.query.kind) or map(_title, batch.headings))]
-    cell, rows, bars = cache(Cell), [], []
-    for case in cases:
+def _titles(layout: Layout, batch: "Tabulation") -> list[str]:
+    match batch.query.kind:
+        case "pr":
+            return [f"{_weighted(layout)}P(evidence)" if batch.network.bayesian else "Z"]
+        case "bel":
+            return ["Variable", "State", "Probability"]
+        case "mpe" | "map":
+            return ["Weight", "Posterior", "Variable", "State"]
+    return list(map(_title, batch.headings))
+
+
+def _cases(page: Page, header: Sequence[str], cases: Cases) -> None:
+    rows, bars = [], []
+    for case in cases.each():
         label = [f"{case.number}{' (not exact)' if case.result and not case.result.exact else ''}", *case.kept]
         for cells, bar in _lines(case.result):
-            texts = [*label, *cells]
-            rows.append(list(map(cell, texts + [""] * (len(header) - len(texts)))))
+            rows.append([*label, *cells, *[""] * (len(header) - len(label) - len(cells))])
             bars.append(bar)
             label = [""] * len(label)
-    layout.widths[:] = page.table(header, rows, bars if any(bars) else None, layout.widths)
+    page.table(header, rows, bars if any(bars) else (), goes_on=True)
 
 
 def _lines(result: Result | None) -> Iterator[tuple[list[str], float | None]]:
@@ -81,139 +90,125 @@ def _lines(result: Result | None) -> Iterator[tuple[list[str], float | None]]:
 
 
 def _single(page: Page, layout: Layout, result: Result, observed: dict[str, str]) -> None:
-    model, likelihoods = layout.model, _findings(layout, sets=False)
+    """Findings are the first rows of a table by variables, if they are few; else they are facts below it."""
+    model, settings = layout.model, set[str]()
     if isinstance(model, Network):
-        normalised, settings = (
-            model.bayesian,
-            model.named(dict.fromkeys([*model.interventions, *dict(model.decisions)], 0)),
-        )
-    else:
-        normalised, settings = layout.question.kind in ("pr", "bel") or result.stats.semantics != "mln", {}
-    weighted = "Weighted " if likelihoods else ""  # likelihoods have any scale, so it may be above one
-
-    # Findings are the first rows of a table by variables, if they are few; else they are facts below it.
-    by_variable = (isinstance(result, Beliefs) and result.joint is None) or (
-        isinstance(result, Explanation) and not result.top
-    )
-    in_rows = observed if by_variable and len(observed) <= _MAX_OBSERVED_ROWS else {}
-    rows, listed = [], {"set": list[str](), "observed": []}
-    for name, state in observed.items():
-        mark = "set" if name in settings else "observed"
-        if in_rows:
-            rows.append([Cell(text, _OBSERVED) for text in (name, state, mark)])
-        else:
-            listed[mark].append(f"{name}={state}")
-    listed["observed"] += _findings(layout, sets=True)
-    facts = {_title(mark): _summary(findings) for mark, findings in listed.items() if findings}
-
+        settings = {model.variables[at].name for at in (*model.interventions, *dict(model.decisions))}
+    findings = [(name, state, "set" if name in settings else "observed") for name, state in observed.items()]
+    first = findings if len(findings) <= _MAX_OBSERVED_ROWS else []
     match result:
         case Beliefs(joint=None):
-            _marginals(page, result.marginals, result.exact, rows, in_rows)
-        case Beliefs(joint=tuple(entries)):
-            _joint(page, entries)
-        case Explanation(top=tuple(hypotheses)):
-            _ranking(page, hypotheses, result.log10_pr)
-        case Explanation():
-            assigned = [(name, state, "") for name, state in result.assignment.items() if name not in in_rows]
-            page.table(["Variable", "State", ""], rows + [list(map(Cell, row)) for row in assigned])
-            value = _with_log(result.log10_value)
-            if result.value_is_bound:
-                value = f"at least {value}; its exact value is out of reach"
-            facts[f"{weighted}P(assignment, evidence)" if normalised else "Weight"] = value
-            if result.log10_pr is not None and not result.value_is_bound:
-                facts["P(assignment | evidence)"] = units.posterior(result.log10_value, result.log10_pr)
-        case Result() if result.columns:
-            _report(page, result)
-            facts |= {_title(name): _text(getattr(result, name)) for name in result.totals}
-    if likelihoods:
+            _marginals(page, result.marginals, first, result.exact)
+        case Explanation(top=None):
+            assigned = [(*pair, "") for pair in result.assignment.items() if not (first and pair[0] in observed)]
+            page.table(["Variable", "State", ""], [*_marked(first), *assigned])
+        case _:
+            first = []
+            _other_tables(page, result)
+
+    listed = {"set": list[str](), "observed": []}
+    for name, state, mark in [] if first else findings:
+        listed[mark].append(f"{name}={state}")
+    listed["observed"] += _likelihoods(layout, sets=True)
+    facts = {_title(mark): _summary(texts) for mark, texts in listed.items() if texts}
+    if likelihoods := _likelihoods(layout, sets=False):
         facts["Likelihoods"] = _summary(likelihoods, "; ")
-    informative = isinstance(result, Probability) or observed or layout.question.likelihoods or not normalised
-    if isinstance(result, Probability | Beliefs) and result.log10_pr is not None and informative:
-        facts[f"{weighted}P(evidence)" if normalised else "Z"] = _with_log(result.log10_pr)
-    if isinstance(result, Probability) and result.log10_z is not None:
-        facts["Z"] = _with_log(result.log10_z)
-    facts |= _how(result)
-    if facts and not isinstance(result, Probability):
-        page.line()
-    page.facts(facts)
+    if facts := facts | _totals(layout, result, bool(observed)) | _how(result):
+        page.gap()
+        page.facts(facts)
 
 
-def _with_log(log10: float) -> str:
-    text = units.power_of_ten(log10)
-    return text if text == "0" or text.startswith("10^") else f"{text}  (log10 = {round(log10, 6) + 0.0:.6f})"
-
-
-def _findings(layout: Layout, sets: bool) -> list[str]:
-    """The sets of states, or the other likelihoods."""
-    chosen = [(name, weights) for name, weights in layout.question.likelihoods if is_set(weights) == sets]
-    return [spelt(api.variable(layout.model, name), name, weights) for name, weights in chosen]
-
-
-def _summary(findings: Sequence[str], separator: str = ", ") -> str:
-    return separator.join(findings) if len(findings) <= 20 else f"{len(findings):,} findings: {listing(findings, 3)}"
-
-
-def _title(heading: str) -> str:
-    return heading.replace("_", " ").capitalize()
-
-
-def _text(cell: object) -> str:
-    return "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)
-
-
-def _report(page: Page, report: Result) -> None:
-    """A table for each run of rows to which the same columns apply."""
-    if marginals := getattr(report, "marginals", {}):
-        _marginals(page, marginals, True, [], {})
-    tables = groupby(report.highlights(), lambda row: [cell is not None for cell in row])
-    for at, (applies, alike) in enumerate(tables, len(marginals)):
-        if at:
-            page.line()
-        cells = [[Cell(_text(cell)) for cell in compress(row, applies)] for row in alike]
-        page.table([*map(_title, compress(report.columns, applies))], cells)
+def _marked(findings: Sequence[Sequence[str]]) -> list[Row]:
+    return [[Cell(text, "yellow") for text in finding] for finding in findings]
 
 
 def _marginals(
-    page: Page, marginals: dict[str, dict[str, float]], exact: bool, rows: list[list[Cell]], observed: dict[str, str]
+    page: Page, marginals: Mapping[str, Mapping[str, float]], findings: Sequence[Sequence[str]] = (), exact: bool = True
 ) -> None:
-    """Below the `rows` of what is `observed`."""
+    rows, drawn = _marked(findings), _long_counts(page, marginals)
     bars: list[float | None] = [None] * len(rows)
-    if any(name.startswith("count(") for name in marginals):
-        from bn_cli.cli.writers.counts import draw_long
-
-        drawn = draw_long(page, marginals)
-        marginals = {name: marginal for name, marginal in marginals.items() if name not in drawn}
-        if not (rows or marginals):
-            return
+    left_out = {*drawn, *[finding[0] for finding in findings]}
     for name, marginal in marginals.items():
-        for at, (state, probability) in enumerate(marginal.items() if name not in observed else ()):
+        for at, (state, probability) in enumerate(() if name in left_out else marginal.items()):
             style, number = "" if probability else "dim", units.probability(probability)
             rows.append([Cell("" if at else name, "bold"), Cell(state, style), Cell(number, style)])
             bars.append(probability)
-    page.table(["Variable", "State", "Probability" if exact else "Approximately"], rows, bars)
+    if rows or not drawn:
+        page.gap()
+        page.table(["Variable", "State", "Probability" if exact else "Approximately"], rows, bars)
 
 
-def _joint(page: Page, entries: Sequence[JointEntry]) -> None:
-    cell = cache(Cell)  # a million rows have few states
-    rows = [[*map(cell, entry.assignment.values()), Cell(units.probability(entry.probability))] for entry in entries]
-    page.table([*entries[0].assignment, "Probability"], rows, [entry.probability for entry in entries])
+def _long_counts(page: Page, marginals: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """Draws the counts that have too many values to list, and returns their names."""
+    long = {name: one for name, one in marginals.items() if len(one) > _MAX_COUNT_ROWS and name.startswith("count(")}
+    if not long:
+        return []
+    from bn_cli.cli.writers import chart
+
+    for name, chances in (counts := chart.counts_among(long)).items():
+        mean = chances @ (values := np.arange(len(chances)))
+        spread = np.sqrt(chances @ (values - mean) ** 2)
+        chart.draw(page, chart.of_counts({name: chances}))
+        page.gap()
+        page.facts({name: f"mean {mean:,.6g}, standard deviation {spread:,.4g}, likeliest {chances.argmax():,}"})
+    return list(counts)
 
 
-def _ranking(page: Page, hypotheses: Sequence[Hypothesis], log10_pr: float | None) -> None:
+def _other_tables(page: Page, result: Result) -> None:
+    match result:
+        case Beliefs(joint=tuple(entries)):
+            rows = [(*entry.assignment.values(), units.probability(entry.probability)) for entry in entries]
+            page.table([*entries[0].assignment, "Probability"], rows, [entry.probability for entry in entries])
+        case Explanation():
+            _ranking(page, result)
+        case _:  # a table for each run of rows to which the same columns apply
+            if marginals := getattr(result, "marginals", {}):
+                _marginals(page, marginals)
+            for applies, alike in groupby(result.highlights(), lambda row: [cell is not None for cell in row]):
+                rows = [tuple(map(_text, compress(row, applies))) for row in alike]
+                page.gap()
+                page.table([*map(_title, compress(result.columns, applies))], rows)
+
+
+def _ranking(page: Page, result: Explanation) -> None:
     """The best in full, and for each of the others what it changes: that fits any number of variables."""
-    best = hypotheses[0].assignment
-    page.table(["Variable", "Best state"], [[Cell(name), Cell(state)] for name, state in best.items()])
-    page.line()
-    rows = []
-    for rank, hypothesis in enumerate(hypotheses, 1):
-        changes = [f"{name}={state}" for name, state in hypothesis.assignment.items() if state != best[name]]
-        value = hypothesis.log10_value
-        posterior = [] if log10_pr is None else [Cell(units.posterior(value, log10_pr))]
-        rows.append([Cell(str(rank)), Cell(units.power_of_ten(value)), *posterior, Cell(", ".join(changes))])
-    page.table(["Rank", "Weight", *["Posterior"] * (log10_pr is not None), "Differs from the best in"], rows)
+    best, log10_pr, rows = result.assignment, result.log10_pr, []
+    for rank, one in enumerate(result.ranking, 1):
+        changes = [f"{name}={state}" for name, state in one.assignment.items() if state != best[name]]
+        posterior = [] if log10_pr is None else [units.posterior(one.log10_value, log10_pr)]
+        rows.append([str(rank), units.power_of_ten(one.log10_value), *posterior, ", ".join(changes)])
+    page.table(["Variable", "Best state"], list(best.items()))
+    page.gap()
+    page.table(["Rank", "Weight", *([] if log10_pr is None else ["Posterior"]), "Differs from the best in"], rows)
 
 
-def _how(result: Result) -> dict[str, str]:
+def _totals(layout: Layout, result: Result, has_findings: bool) -> _Facts:
+    model, facts = layout.model, {}
+    is_weight = isinstance(result, Explanation) and result.stats.semantics == "mln"
+    normalised = model.bayesian if isinstance(model, Network) else not is_weight
+    evidence = f"{_weighted(layout)}P(evidence)" if normalised else "Z"
+    match result:
+        case Probability():
+            facts[evidence] = _with_log(result.log10_pr)
+            if result.log10_z is not None:
+                facts["Z"] = _with_log(result.log10_z)
+        case Beliefs() if result.log10_pr is not None and (
+            has_findings or layout.question.likelihoods or not normalised
+        ):
+            facts[evidence] = _with_log(result.log10_pr)
+        case Explanation(top=None):
+            value = _with_log(result.log10_value)
+            if result.value_is_bound:
+                value = f"at least {value}; its exact value is out of reach"
+            facts[f"{_weighted(layout)}P(assignment, evidence)" if normalised else "Weight"] = value
+            if result.log10_pr is not None and not result.value_is_bound:
+                facts["P(assignment | evidence)"] = units.posterior(result.log10_value, result.log10_pr)
+        case _:
+            facts = {_title(name): _text(getattr(result, name)) for name in result.totals}
+    return facts
+
+
+def _how(result: Result) -> _Facts:
     stats, facts = result.stats, {}
     if not result.exact:
         facts["Not exact"] = f"an approximation, by {stats.engine}"
@@ -226,3 +221,31 @@ def _how(result: Result) -> dict[str, str]:
     if stats.conditioned:
         facts["Enumerated"] = f"{', '.join(stats.conditioned)}, leaving width {stats.width}"
     return facts
+
+
+def _likelihoods(layout: Layout, sets: bool) -> list[str]:
+    """Those that are sets of states, or the others."""
+    chosen = [(name, weights) for name, weights in layout.question.likelihoods if is_set(weights) == sets]
+    return [spelt(asking.variable(layout.model, name), name, weights) for name, weights in chosen]
+
+
+def _weighted(layout: Layout) -> str:
+    """Likelihoods have any scale, so under them a probability may be above one."""
+    return "Weighted " if _likelihoods(layout, sets=False) else ""
+
+
+def _summary(findings: Sequence[str], separator: str = ", ") -> str:
+    return separator.join(findings) if len(findings) <= 20 else f"{len(findings):,} findings: {listing(findings, 3)}"
+
+
+def _with_log(log10: float) -> str:
+    text = units.power_of_ten(log10)
+    return text if text == "0" or text.startswith("10^") else f"{text}  (log10 = {log10:z.6f})"
+
+
+def _title(heading: str) -> str:
+    return heading.replace("_", " ").capitalize()
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)

@@ -1,32 +1,29 @@
 """The result files of the UAI competitions: the name of the task, then a line for each case."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, cast
 
-from bn_cli.cli.writers.csv import spelt_numbers
 from bn_cli.cli.writers.layout import Case, Cases, Layout
 from bn_cli.core.network import Network
-from bn_cli.core.result import Beliefs, Explanation, Marginals, Probability
-from bn_cli.queries.tabulation import marginal
+from bn_cli.core.result import Beliefs, Explanation, Probability, Result
 
 _TASK_NAMES = {"pr": "PR", "bel": "MAR", "mpe": "MPE", "map": "MMAP"}
 
 
-def write(out: IO[str], layout: Layout, cases: Cases, task_name: str | None = None) -> None:
-    if cases.first == 1:
-        out.write(f"{task_name or _TASK_NAMES[layout.question.kind]}\n")
-    found, network = cases.results, cast(Network, layout.model)
-    if isinstance(found, Marginals) and len(found.by_variable) == len(network.variables):
-        form = " ".join([str(len(network.sizes)), *[f"{size} %s" for size in network.sizes]]) + "\n"
-        rows = zip(*map(spelt_numbers, found.by_variable.values()), strict=True)
-        out.write("".join(map(form.__mod__, rows)).replace(",", " "))
-        return
-    out.writelines(" ".join(map(repr, _numbers(layout, case))) + "\n" for case in cases)
+def write(out: IO[str], layout: Layout, stream: Iterable[Cases], task_name: str | None = None) -> None:
+    out.write(f"{task_name or _TASK_NAMES[layout.question.kind]}\n")
+    for cases in stream:
+        out.writelines(" ".join(map(repr, _numbers(layout, case))) + "\n" for case in cases.each())
+
+
+def inexactness(result: Result) -> list[str]:
+    """A note, since this format has no place to say it."""
+    bounds = "" if result.log10_upper is None else f"; log10 lies in [{result.log10_lower}, {result.log10_upper}]"
+    return [] if result.exact else [f"this answer is not exact{bounds}"]
 
 
 def _numbers(layout: Layout, case: Case) -> Iterator[float]:
-    network = layout.model
-    assert isinstance(network, Network)
+    network = cast(Network, layout.model)
     match result := case.result:
         case None:
             yield 0
@@ -37,7 +34,8 @@ def _numbers(layout: Layout, case: Case) -> Iterator[float]:
             observed = layout.observed(case)
             for variable in network.variables:
                 yield len(variable.states)
-                yield from marginal(variable, result.marginals, observed)
+                marginal = result.marginals.get(variable.name) or {observed[variable.name]: 1.0}
+                yield from (marginal.get(state, 0.0) for state in variable.states)
         case Explanation() if layout.question.kind == "map":
             yield len(result.assignment)
             for pair in network.evidence(result.assignment.items()).items():

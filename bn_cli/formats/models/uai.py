@@ -10,7 +10,7 @@ from lark import Token
 
 from bn_cli.core.columns import Tables, bounds
 from bn_cli.core.names import listing, shorten
-from bn_cli.core.network import MAX_STATES, MAX_TABLE_ENTRIES, Array, Evidence, Factor, Network, Scope, States, Variable
+from bn_cli.core.network import MAX_STATES, MAX_TABLE_ENTRIES, Array, Factor, Network, States, Variable
 from bn_cli.errors import InputError
 from bn_cli.formats.grammar import offset_of, parse
 from bn_cli.formats.models.rows import (
@@ -195,34 +195,3 @@ def _normalise(tables: Tables, source: Source) -> bool:
             raise InputError(f"{source.name}: a row {error}") from None
         changed += len(rescaled)
     return changed > 0
-
-
-def read_evidence(source: Source, network: Network) -> list[Evidence]:
-    """The samples of an evidence file, in either layout."""
-    numbers = Numbers(source, "numbers")
-    if not numbers.left:
-        return [{}]
-    plain = numbers.left == 1 + 2 * numbers.values[0]
-    samples = [_sample(numbers, network) for _ in range(1 if plain else numbers.integer("the number of samples"))]
-    if numbers.left:
-        raise numbers.error(numbers.position, "more numbers than the counts announce")
-    return samples
-
-
-def _sample(numbers: Numbers, network: Network) -> Evidence:
-    evidence: dict[int, int] = {}
-    for _ in range(numbers.integer("the number of observations")):
-        variable = numbers.integer("the observed variables", below=len(network.variables))
-        state = numbers.integer(f"the state of variable {variable}", below=network.sizes[variable])
-        if evidence.setdefault(variable, state) != state:
-            raise numbers.error(numbers.position - 1, f"variable {variable} is observed in two states")
-    return evidence
-
-
-def read_query(source: Source, network: Network) -> Scope:
-    numbers = Numbers(source, "numbers")
-    count = numbers.integer("the number of query variables")
-    query = numbers.integers(count, "the query variables", below=len(network.variables))
-    if numbers.left:
-        raise numbers.error(numbers.position, f"more than the {count} query variables announced")
-    return tuple(dict.fromkeys(query))
