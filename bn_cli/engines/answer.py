@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bn_cli.core.network import Array, Scope, States
+
+NO_CASES = np.empty((1, 0), dtype=np.intp)  # a single query: one case, which observes nothing of its own
 
 
 class Answer(NamedTuple):
@@ -19,7 +21,7 @@ class Answer(NamedTuple):
     valued: bool = True  # false if `log10_values` is an estimate, or only a lower bound on an assignment's weight
     engine: str = "elimination"
     width: int = 0
-    conditioned: Scope = ()
+    conditioned: tuple[str, ...] = ()  # by name, as the variables may be those of a rewriting
 
     @staticmethod
     def of(log10_value: float, assignment: Mapping[int, int] = {}) -> "Answer":
@@ -46,6 +48,23 @@ class Answer(NamedTuple):
     def assignment(self) -> dict[int, int]:
         """The best of the first case."""
         return {variable: int(states[0, 0]) for variable, states in self.states.items()}
+
+
+def stacked(answers: Sequence[Answer]) -> Answer:
+    """The cases of several exact answers, as those of one."""
+    if len(answers) == 1:
+        return answers[0]
+    ranks = max([one.log10_values.shape[1] for one in answers])  # an answer for impossible cases has only one
+
+    def by_rank(arrays: Sequence[Any]) -> Any:
+        return np.vstack([np.broadcast_to(array, (len(array), ranks)) for array in arrays])
+
+    last = answers[-1]
+    return last._replace(
+        log10_values=by_rank([one.log10_values for one in answers]),
+        distributions={scope: np.vstack([one.distributions[scope] for one in answers]) for scope in last.distributions},
+        states={variable: by_rank([one.states[variable] for one in answers]) for variable in last.states},
+    )
 
 
 def combined(answers: Sequence[Answer], top: int) -> Answer:

@@ -10,7 +10,7 @@ import numpy as np
 from bn_cli.core.budget import Budget
 from bn_cli.core.columns import Tables
 from bn_cli.core.names import listing
-from bn_cli.core.network import Array, Network, Scope, States
+from bn_cli.core.network import Array, Factor, Network, Scope, States
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
 from bn_cli.engines.answer import Answer
@@ -49,6 +49,8 @@ class Demand(NamedTuple):
 
 
 class Problem:
+    """A network under a query's evidence, without gates and simplified; and the way back for an answer."""
+
     def __init__(
         self,
         network: Network,
@@ -57,6 +59,7 @@ class Problem:
         options: Options,
         budget: Budget,
         order: Sequence[int] | None = None,  # of every variable, where the network was built for one
+        keep_states: bool = False,  # even those that are impossible
     ) -> None:
         budget.require_start()
         budget.require(cost.BYTES_TO_SIMPLIFY * len(network.factors), f"planning for {len(network.factors):,} tables")
@@ -83,15 +86,27 @@ class Problem:
         self.has_order = order is not None
         needed = {*demand.asked, *demand.maximised, *demand.kept, *query.observing}
         # A trace keeps impossible states, so that it shows the buckets that a textbook has.
-        self.simplified = simplify(network, query.evidence, needed, keep_states=bool(options.trace))
+        whole = range(len(network.variables)) if keep_states or options.trace else set(query.observing)
+        self.simplified = simplify(network, query.evidence, needed, whole)
         tables, variables = len(self.simplified.factors), len(self.simplified.states)
         budget.require(cost.BYTES_TO_PLAN * (tables + variables), f"planning for {tables:,} tables")
-        # Planning a tiny part takes longer than running it. But slices of separate parts would multiply in one.
-        tiny = 0 if options.directs_elimination else _TINY
-        self.parts = [self._part(factors) for factors in self.simplified.components(demand.kept, tiny)]
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """Planning a tiny one takes longer than running it, so those are joined, unless their slices would multiply."""
+        tiny = 0 if self.options.directs_elimination else _TINY
+        return list(map(self._part, self.simplified.components(self.demand.kept, tiny)))
+
+    @cached_property
+    def whole(self) -> Part:
+        """All the tables as one part."""
+        return self._part(list(self.simplified.factors))
+
+    def names(self, variables: Scope) -> tuple[str, ...]:
+        return tuple([self.network.variables[variable].name for variable in variables])
 
     def _part(self, positions: Sequence[int]) -> Part:
-        factors = [self.simplified.factors[position] for position in positions]
+        factors = [self.simplified.factors[position] for position in positions] or [Factor((), np.ones(()))]
         sizes = {variable: len(self.simplified.states[variable]) for factor in factors for variable in factor.scope}
         task = Task(
             [factor.scope for factor in factors],

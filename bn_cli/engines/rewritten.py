@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bn_cli.core.budget import Budget
-from bn_cli.core.network import UNOBSERVED, Array, Factor, Network, Scope, States, Variable
+from bn_cli.core.network import Array, Factor, Network, Scope, States, Variable
 from bn_cli.core.query import Query
-from bn_cli.engines.answer import Answer
+from bn_cli.engines.answer import NO_CASES, Answer, stacked
 from bn_cli.engines.problem import Demand, Problem, Unbatchable
 from bn_cli.ordering.graph import Sizes
 from bn_cli.planning import cost
@@ -92,12 +91,12 @@ class Rewritten:
         ]
         kept = tuple([variable for variable in problem.demand.kept if variable in product.states])
         self._first = self._inner(rewriting.factors, Demand(asked, kept, maximised, problem.demand.top), budget)
-        self.problem = self._first.method.problem
         passes = rewriting.passes
         self.widest, self.further_seconds = self._first.method, 0.0
         if passes:
-            self.widest = self._pass(passes[0], budget).method
-            planning = cost.PER_TABLE_PLANNED * len(self.widest.problem.network.factors)
+            factors = passes[0].factors()
+            self.widest = self._inner(factors, Demand(passes[0].asked), budget).method
+            planning = cost.PER_TABLE_PLANNED * len(factors)
             self.further_seconds = len(passes) * (planning + self.widest.predicted_seconds)
         self.predicted_seconds = self._first.method.predicted_seconds + self.further_seconds
 
@@ -137,25 +136,14 @@ class Rewritten:
         """A pass is planned only when its turn comes, and may then prove too wide for all the cases at once."""
         with suppress(Unbatchable):
             return next(self._pass(further, budget).answers(cases, budget)).distributions
-        rows = [next(self._pass(further, budget, case).answers(case[None, :0], budget)).distributions for case in cases]
-        return {scope: np.vstack([row[scope] for row in rows]) for scope in rows[0]}
-
-    def _renumbered(self, cases: States) -> tuple[States, NDArray[np.bool_]]:
-        """Each state by its place among the possible ones, and whether each case observes only such states."""
-        cases, is_possible = cases.copy(), np.ones(len(cases), dtype=bool)
-        for variable, column in zip(self._outer.query.observing, cases.T, strict=True):
-            agrees = column[:, None] == self._outer.simplified.possible(variable)
-            is_possible &= agrees.any(axis=1) | (column == UNOBSERVED)
-            column[:] = np.where(agrees.any(axis=1), agrees.argmax(axis=1), UNOBSERVED)
-        return cases, is_possible
+        rows = [next(self._pass(further, budget, case).answers(NO_CASES, budget)) for case in cases]
+        return stacked(rows).distributions
 
     def answers(self, cases: States, budget: Budget) -> Iterator[Answer]:
         readings, passes = self._rewriting.readings, self._rewriting.passes
-        cases, is_possible = self._renumbered(cases)
         for answer in self._first.answers(cases, budget):
             distributions, states = dict(answer.distributions), dict(answer.states)
-            values = np.where(is_possible[:, None], answer.log10_values, -np.inf)
-            if passes and values.max() == -np.inf:
+            if passes and answer.log10_values.max() == -np.inf:
                 yield self._outer.restored(Answer.impossible(len(cases)))
                 return
             for done, further in enumerate(passes):
@@ -167,4 +155,4 @@ class Rewritten:
             for variable in self._product.maximised.intersection(readings):
                 (reading,) = readings[variable]
                 states[variable] = reading.matrix.argmax(axis=1)[states[reading.via]]
-            yield self._outer.restored(answer._replace(log10_values=values, distributions=distributions, states=states))
+            yield self._outer.restored(answer._replace(distributions=distributions, states=states))

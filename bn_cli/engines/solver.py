@@ -33,7 +33,6 @@ _VERY_MANY_LOOPS = 1000
 class Method(Protocol):
     """A way to answer a problem: for a single case, for a batch, or through a rewriting."""
 
-    problem: Problem  # the one that the engines get
     predicted_seconds: float  # by no clock
 
     def answers(self, cases: States, budget: Budget) -> Iterator[Answer]:
@@ -65,8 +64,7 @@ class Solver:
         return map(self._bulk.joined, rest)
 
     def stats(self, answer: Answer) -> Stats:
-        variables = self._method.problem.network.variables
-        return Stats(answer.width, tuple([variables[v].name for v in answer.conditioned]), self._backend, answer.engine)
+        return Stats(answer.width, answer.conditioned, self._backend, answer.engine)
 
 
 def method(problem: Problem, budget: Budget) -> Method:

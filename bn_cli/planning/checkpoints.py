@@ -13,7 +13,7 @@ from bn_cli.planning.tree import Tree
 def segment_tops(tree: Tree, levels: Mapping[int, int]) -> dict[int, int]:
     """For each node that is made again, the kept node above it. `levels` are the stages in which nodes are made."""
     nodes, sizes, task = tree.nodes, tree.sizes, tree.task
-    read_back = [index for index, node in enumerate(nodes) if node.children and (node.maximise or task.asked)]
+    read_back = [index for index, node in enumerate(nodes) if node.children and (node.maximise or task.has_adjoints)]
     # Segments of s entries need s, and their tops about (total / s) times the size-weighted mean.
     most = math.sqrt(sum([sizes[index] ** 2 for index in read_back]))
     below: dict[int, float] = {}  # the entries of a node's segment, from that node down

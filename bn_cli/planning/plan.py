@@ -45,7 +45,7 @@ class Plan:
     @cached_property
     def is_small(self) -> bool:
         """One list of steps for one case, which take longer to start from Python than to compute."""
-        if self.program.loops or self.checkpointed or self.task.cases > 1:
+        if self.task.loops or self.checkpointed or self.task.cases > 1:
             return False
         return max(self.tree.sizes) <= _SMALL_TABLE and self.tree.seconds < min(self.overhead_seconds, _SMALL_SECONDS)
 

@@ -39,6 +39,7 @@ class Program:
         self.compared_loops = len(task.maximised.intersection(loops))  # the outer ones; the rest are summed
         self.stages = [Stage([], []) for _ in range(len(loops) + 1)]
         self.beliefs: dict[int, int] = {}  # the slot of each asked variable's weights
+        self.derivatives: dict[int, int] = {}  # the slot of each differentiated leaf's adjoint, over all slices
         self.indicators: dict[int, int] = {}  # for a looped variable, the slot of a table that marks its state
         self.sum_of_slices: int | None = None  # the slot in which the summed loops meet
         self.levels: dict[int, int] = {ONE: 0}  # the stage in which each slot is new
@@ -64,8 +65,9 @@ class Program:
             segment = {index: position[self.tops.get(index, index)] for index in back}
             back.sort(key=segment.__getitem__)
         self.choices = [made[index] for index in back if tree.nodes[index].maximise]
-        if task.asked:
+        if task.has_adjoints:
             self._backward(back)
+        self.results = [self.root, *self.beliefs.values(), *self.derivatives.values()]
 
     def eliminated(self, step: Step) -> list[int]:
         return sorted({*self.scopes[step.left], *self.scopes[step.right]}.difference(step.scope))
@@ -124,7 +126,7 @@ class Program:
             steps = self.stages[level].after if late else self.stages[level].before
             collects = level > self.compared_loops and summed.isdisjoint(node.scope)
             home = self.compared_loops if collects else None
-            self._emit(steps, level, index, (inputs[0], inputs[1]), scope, node.maximise, home)
+            self._emit(steps, level, index, (inputs[0], inputs[1]), scope, node.maximise and not tree.task.drawn, home)
             if collects:
                 self.sum_of_slices = index
             if late or collects:
@@ -139,7 +141,7 @@ class Program:
         asked_at: dict[int, list[int]] = {}
         for variable, index in self._smallest_tables().items():
             asked_at.setdefault(index, []).append(variable)
-        wanted = set(asked_at)
+        wanted = {*asked_at, *range(len(task.scopes) if task.differentiated else 0)}
         for index in self._walk:
             if not wanted.isdisjoint(nodes[index].children):
                 wanted.add(index)
@@ -161,6 +163,8 @@ class Program:
                 self._emit(steps, level, slot, inputs, step.scope)
             for variable in asked_at.get(index, ()):
                 self._believe(variable, level, again.get(index, index), adjoint)
+            if task.differentiated and not children:
+                self._differentiate(index, adjoint)
             for child, sibling in zip(children, reversed(children), strict=True):
                 if child == sibling:
                     adjoints[child] = adjoint
@@ -170,9 +174,22 @@ class Program:
                     self._emit(steps, level, slot, (adjoint, again.get(sibling, sibling)), scope, home=levels[child])
         for variable in task.asked:
             if variable in self._depth:
-                self.indicators[variable] = slot = self._new_slot()
-                scopes[slot], levels[slot] = (variable,), self._depth[variable]
-                self._believe(variable, len(self.loops), nodes[self.root].children[0], slot)
+                self._believe(variable, len(self.loops), nodes[self.root].children[0], self._indicator(variable))
+
+    def _indicator(self, variable: int) -> int:
+        if variable not in self.indicators:
+            self.indicators[variable] = slot = self._new_slot()
+            self.scopes[slot], self.levels[slot] = (variable,), self._depth[variable]
+        return self.indicators[variable]
+
+    def _differentiate(self, leaf: int, adjoint: int) -> None:
+        """A slice has the adjoint of only some of a table's entries. Indicators put that in its place."""
+        level, looped = self.levels[leaf], sorted(self._tree.nodes[leaf].scope.intersection(self.loops))
+        for variable in looped:
+            inputs, scope = (adjoint, self._indicator(variable)), (*self.scopes[adjoint], variable)
+            adjoint, home = self._new_slot(), 0 if variable == looped[-1] else None
+            self._emit(self.stages[level].after, level, adjoint, inputs, scope, home=home)
+        self.derivatives[leaf] = adjoint
 
     def _believe(self, variable: int, level: int, left: int, right: int) -> None:
         self.beliefs[variable] = slot = self._new_slot()

@@ -90,7 +90,7 @@ def _lifetimes(program: Program, frees: dict[int, list[int]]) -> tuple[dict[int,
             if slot in born:  # a table that an inner loop reads must outlive that whole loop
                 dies[slot] = time if levels[slot] == level else max(time, loop_ends[levels[slot] + 1])
     chosen_from = {slot for step in program.choices for slot in (step.left, step.right)} - program.remade.keys()
-    read_later = {program.root, *program.beliefs.values(), *chosen_from}
+    read_later = {*program.results, *chosen_from}
     dies = {slot: time for slot, time in dies.items() if slot not in read_later}
     for slot, time in dies.items():
         if levels[timeline[time].output] == levels[slot]:

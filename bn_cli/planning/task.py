@@ -20,6 +20,8 @@ class Task:
     kept: Scope = ()  # axes of the result: the variables of a joint, and last CASES in a batch
     asked: Scope = ()  # the variables whose marginals are wanted
     conditioned: Scope = ()  # enumerated, the first slowest, and so absent from the order
+    differentiated: bool = False  # whether the derivative by every entry of the tables is wanted
+    drawn: bool = False  # whether the `maximised` variables are summed after all, and drawn by their weights
 
     @cached_property
     def free(self) -> frozenset[int]:
@@ -40,9 +42,13 @@ class Task:
         return self.sizes.get(CASES, 1)
 
     @property
+    def has_adjoints(self) -> bool:
+        return bool(self.asked or self.differentiated)
+
+    @property
     def keeps_tables(self) -> bool:
-        """Whether a backward pass, for marginals or for an assignment, reads the tables again."""
-        return bool(self.asked or self.maximised)
+        """Whether a backward pass, for adjoints or for an assignment, reads the tables again."""
+        return self.has_adjoints or bool(self.maximised)
 
     def conditioned_on(self, *variables: int) -> "Task":
         return replace(self, conditioned=(*self.conditioned, *variables))

@@ -85,12 +85,12 @@ class Tree:
     @cached_property
     def seconds(self) -> float:
         """The part of the run time that a better tree can save."""
-        return sum(self.step_seconds) * (cost.BACKWARD_FACTOR if self.task.asked else 1)
+        return sum(self.step_seconds) * (cost.BACKWARD_FACTOR if self.task.has_adjoints else 1)
 
     @property
     def bytes_at_most(self) -> float:
         """If no table were ever freed. That takes no compiling to know."""
-        return 8 * sum(self.sizes[len(self.task.scopes) :]) * (cost.BACKWARD_FACTOR if self.task.asked else 1)
+        return 8 * sum(self.sizes[len(self.task.scopes) :]) * (cost.BACKWARD_FACTOR if self.task.has_adjoints else 1)
 
 
 def build_tree(task: Task, order: Sequence[int], textbook: bool = False) -> Tree:

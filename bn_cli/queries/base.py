@@ -16,14 +16,12 @@ from bn_cli.core.network import UNOBSERVED, Network, States
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
 from bn_cli.core.result import Result, Stats
-from bn_cli.engines.answer import Answer
+from bn_cli.engines.answer import NO_CASES, Answer, stacked
 from bn_cli.engines.problem import Demand, Unbatchable
 from bn_cli.engines.solver import Solver
 from bn_cli.errors import InputError
 
 _Value = TypeVar("_Value")
-
-NO_CASES = np.empty((1, 0), dtype=np.intp)  # a single query: one case, which observes nothing of its own
 
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_NAME = 1200, 45  # of a long answer, its writing included
 
@@ -50,11 +48,7 @@ def answers_for(
     else:
         for cases in blocks:
             answers += deque(solver.answers(cases, budget), maxlen=1)
-    found = answers[0]._replace(
-        log10_values=np.vstack([one.log10_values for one in answers]),
-        distributions={key: np.vstack([one.distributions[key] for one in answers]) for key in answers[0].distributions},
-    )
-    return found, solver.stats(answers[-1])
+    return stacked(answers), solver.stats(answers[-1])
 
 
 def unobserved_target(network: Network, query: Query) -> int:

@@ -13,13 +13,11 @@ from bn_cli.core.options import Options
 from bn_cli.core.query import Query
 from bn_cli.core.reports import Impacts
 from bn_cli.core.result import Stats
-from bn_cli.engines.elimination.circuit import Circuit
+from bn_cli.engines.elimination.derivatives import Derivatives
 from bn_cli.engines.problem import Demand
 from bn_cli.errors import ImpossibleEvidence, OutOfReach
 from bn_cli.queries.base import answers_for
 from bn_cli.queries.causes import indicator
-from bn_cli.transform.simplify import simplify
-from bn_cli.transform.unfolding import unfolded
 
 _LIKELIHOOD = "\0"  # ends the name of the child that stands for one
 _MANY, _SECONDS = 500, 0.01  # findings, and the time for each
@@ -63,23 +61,20 @@ def _by_derivatives(
     network: Network, target: int, fixed: Evidence, findings: Evidence, options: Options, budget: Budget
 ) -> tuple[Array, Array, Stats]:
     """The adjoint of a finding's indicator holds all else, so one backward pass withdraws each (Darwiche, 2003)."""
-    network, _ = unfolded(network, budget)
-    simplified, copy = simplify(network, fixed, {target, *findings}, keep_states=True), len(network.variables)
-    copying = Factor((target, copy), np.eye(network.sizes[target]))
-    agreeing, logs = [indicator(network, *finding) for finding in findings.items()], []
+    query, logs = Query("bel", evidence=fixed, observing=tuple(findings)), []
     for is_observed in (True, False):
-        indicators = agreeing if is_observed else [Factor(one.scope, np.ones_like(one.values)) for one in agreeing]
-        factors = [one.given(simplified.fixed) for one in (*indicators, *simplified.factors.values(), copying)]
-        circuit = Circuit(network, factors, options, budget, kept=(copy,))
-        total, derivatives = circuit.derivatives()
-        logs.append(total)
-        for state, derivative in zip(findings.values(), derivatives, strict=False):
-            by_state = derivative.reshape(-1, len(total))
+        indicators = [indicator(network, *finding) for finding in findings.items()]
+        indicators = indicators if is_observed else [Factor(one.scope, np.ones_like(one.values)) for one in indicators]
+        marked = replace(network, factors=(*indicators, *network.factors))
+        found = Derivatives(marked, query, target, np.eye(network.sizes[target]), options, budget)
+        logs.append(found.log2_weights)
+        for position, state in enumerate(findings.values()):
+            if (by_state := found.log2_by(position)) is None:  # it has only one state
+                by_state = found.log2_weights[None]
             logs.append(np.logaddexp2.reduce(by_state) if is_observed else by_state[state])
     log2_prs = np.logaddexp2.reduce(logs, axis=1)
     with np.errstate(invalid="ignore"):  # in impossible cases
-        posteriors = np.exp2(np.array(logs) - log2_prs[:, None])
-    return log2_prs * math.log10(2) + simplified.log10_constant, posteriors, circuit.stats
+        return log2_prs * math.log10(2), np.exp2(np.array(logs) - log2_prs[:, None]), found.stats
 
 
 def _cases(findings: States) -> Iterator[States]:

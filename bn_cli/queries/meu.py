@@ -16,10 +16,11 @@ from bn_cli.core.options import Options
 from bn_cli.core.query import Query
 from bn_cli.core.reports import Rule, Strategy
 from bn_cli.core.result import Stats
+from bn_cli.engines.answer import NO_CASES
 from bn_cli.engines.problem import Demand
 from bn_cli.errors import ImpossibleEvidence, InputError
 from bn_cli.ordering.graph import component_leaders
-from bn_cli.queries.base import NO_CASES, answers_for
+from bn_cli.queries.base import answers_for
 from bn_cli.queries.causes import Arrows, children_of, earlier_decisions, parents_of, reachable, require_decided
 
 _BYTES_FOR_A_RULE, _BYTES_FOR_A_NAME, _BYTES_FOR_AN_ENTRY = 1200, 60, 40

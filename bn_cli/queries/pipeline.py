@@ -9,9 +9,10 @@ from bn_cli.core.network import Network
 from bn_cli.core.options import Options
 from bn_cli.core.query import FURTHER, Kind, Query
 from bn_cli.core.result import Result
+from bn_cli.engines.answer import NO_CASES
 from bn_cli.engines.problem import Unbatchable
 from bn_cli.errors import ImpossibleEvidence
-from bn_cli.queries.base import NO_CASES, Inference
+from bn_cli.queries.base import Inference
 from bn_cli.queries.bel import Posteriors
 from bn_cli.queries.explanations import Explanations
 from bn_cli.queries.pr import EvidenceProbability

@@ -12,11 +12,9 @@ from bn_cli.core.network import Array, Factor, Network
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
 from bn_cli.core.reports import Parameter, Sensitivity
-from bn_cli.engines.elimination.circuit import Circuit
+from bn_cli.engines.elimination.derivatives import Derivatives
 from bn_cli.errors import ImpossibleEvidence, InputError
 from bn_cli.queries.base import unobserved_target
-from bn_cli.transform.simplify import simplify
-from bn_cli.transform.unfolding import unfolded
 
 DEFAULT_TOP = 10
 
@@ -37,33 +35,26 @@ def answer(network: Network, query: Query, options: Options, budget: Budget) -> 
     budget.require(size := _BYTES_FOR_AN_ENTRY * count + _BYTES_FOR_A_ROW * top, f"a derivative for {count:,} entries")
     tables = {at: Factor(f.scope, np.exp(f.values) if f.logarithmic else f.values) for at, f in listed.items()}
     factors = [tables[at] if isinstance(one, Gate) and at in tables else one for at, one in enumerate(network.factors)]
-    network, _ = unfolded(replace(network, factors=(*factors, *query.likelihoods)), budget)
-    simplified = simplify(network, query.evidence, {target}, keep_states=True)
-
-    side = len(network.variables)  # an axis that tells the target's state from all its others
     is_state = np.arange(network.sizes[target]) == query.state
-    sides = Factor((target, side), np.stack([is_state, ~is_state], axis=1).astype(float)).given(simplified.fixed)
+    sides = np.stack([is_state, ~is_state], axis=1).astype(float)
     with budget.reserve(size):
-        circuit = Circuit(network, [*simplified.factors.values(), sides], options, budget, kept=(side,))
-    totals, logs = circuit.derivatives()
-    if (total := np.logaddexp2(*totals)) + simplified.log10_constant == -math.inf:
+        found = Derivatives(replace(network, factors=factors), query, target, sides, options, budget)
+    if (total := np.logaddexp2(*found.log2_weights)) == -math.inf:
         raise ImpossibleEvidence
 
     # For p = a / (a + b), dp = (b da - a db) / (a + b)².
-    by_side, by_position, derivatives = totals[::-1] - 2 * total, dict(zip(simplified.factors, logs, strict=True)), []
+    by_side, derivatives = found.log2_weights[::-1] - 2 * total, []
     for at, table in tables.items():
-        if at in by_position:
-            partials = Factor(table.scope, np.zeros(table.values.shape))  # where the evidence rules an entry out
-            terms = np.exp2(np.minimum(by_position[at] + by_side, _LARGEST_LOG2))
-            partials.given(simplified.fixed).values[...] = terms @ [1.0, -1.0]
-            derivatives.append(_covaried(table.values, partials.values))
-        else:
+        if (logs := found.log2_by(at)) is None:
             derivatives.append(np.where(table.values < 1, 0.0, np.nan))
+        else:
+            partials = np.exp2(np.minimum(logs + by_side, _LARGEST_LOG2)) @ [1.0, -1.0]
+            derivatives.append(_covaried(table.values, partials))
     unlisted = listing([network.variables[gate.scope[-1]].name for gate in wide])
     return Sensitivity(
-        probability=float(2 ** (totals[0] - total)),
+        probability=float(2 ** (found.log2_weights[0] - total)),
         parameters=_largest(network, list(tables.values()), derivatives, top),
-        stats=circuit.stats,
+        stats=found.stats,
         notes=(f"the entries of these gates are too many to rank, and are left out: {unlisted}",) if wide else (),
     )
 

@@ -32,7 +32,7 @@ class Program:
         self,
         leaves: Sequence[tuple[int, Scope, Array, float]],
         steps: list[Step],
-        indicators: Sequence[tuple[int, Sequence[int]]],
+        indicators: Sequence[int],
         results: Sequence[int],
         maximised: Sequence[int],
         smallest: float,

@@ -74,10 +74,13 @@ class Backend:
             self._kernel = contract
 
     def contract(self, a: Table, b: Table, scope: Scope, maximise: bool = False, out: Array | None = None) -> Table:
-        """The product of two tables that are not all zero, summed or maximised down to `scope`."""
+        """The product of two tables, summed or maximised down to `scope`."""
         if out is None:
             sizes = dict(zip(a.scope + b.scope, a.values.shape + b.values.shape, strict=True))
             out = np.empty([sizes[variable] for variable in scope])
+        if a.is_zero or b.is_zero:
+            out[...] = 0
+            return Table(scope, out, top=-math.inf, bottom=math.inf)
         if a.values.size < b.values.size:
             a, b = b, a
         shift_a, shift_b = math.floor(a.top), math.floor(b.top)

@@ -33,11 +33,12 @@ class Run:
         leaves: Sequence[Table],
         backend: str | None,
         budget: Budget,
+        prefix: Sequence[int] = (),  # the only states to try for the outermost loops
         branching: Branching | None = None,
         sum_of_slices: Table | None = None,  # where others have run the summed loops
         arena: Array | None = None,  # from `new_arena`, to use again
     ) -> None:
-        self.plan, self._sum_of_slices = plan, sum_of_slices
+        self.plan, self._prefix, self._sum_of_slices = plan, prefix, sum_of_slices
         self.backend = Backend(backend, budget, lambda: budget.poll("Eliminating", budget.progress and self._done()))
         self.tables: dict[int, Table] = {ONE: Table.one(), **dict(enumerate(leaves))}
         self.assignment: dict[int, int] = {}  # of the looped variables
@@ -52,8 +53,7 @@ class Run:
 
     def slices(self) -> Iterator["Run"]:
         """A turn for each slice to compare whose weight is not zero; a sum is one such slice."""
-        if not any(leaf.is_zero for leaf in self._leaves):
-            yield from self._visit(0)
+        yield from self._visit(0)
 
     def __enter__(self) -> "Run":
         return self
@@ -80,7 +80,8 @@ class Run:
             self.tables[program.sum_of_slices] = self._sum_of_slices
         elif level < len(program.loops):
             variable, possible = program.loops[level], False
-            for turn, state in enumerate(self._branching(variable, self.assignment)):
+            states = self._prefix[level : level + 1] or self._branching(variable, self.assignment)
+            for turn, state in enumerate(states):
                 self._turns[level:] = [turn]
                 self._enter(level + 1, variable, state)
                 possible |= yield from self._visit(level + 1)
@@ -115,7 +116,7 @@ class Run:
                 tables[step.left], tables[step.right], step.scope, step.maximise, out
             )
             self._steps_run += 1
-            if result.is_zero:
+            if result.is_zero and not self.plan.task.differentiated:  # zero can have derivatives that are not
                 return False
             if step.adds_to is not None:
                 self._collect(step.adds_to, result)

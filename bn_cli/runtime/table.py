@@ -130,6 +130,8 @@ class Table:
         """The sum of two tables of one scope, in this one's memory. Spoils both."""
         if other.is_zero:
             return self
+        if self.is_zero:
+            return other.copy(self.values)
         scale = math.floor(max(self.scale + self.top, other.scale + other.top))
         bottom = min(self.scale + self.bottom, other.scale + other.bottom) - scale
         top = float(np.logaddexp2(self.scale + self.top - scale, other.scale + other.top - scale))

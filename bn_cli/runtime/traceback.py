@@ -5,22 +5,25 @@ loses none of the K best (as in Nilsson, 1998), and all cases and ranks walk sid
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
 from bn_cli.core.network import Array, Scope, States
-from bn_cli.planning.plan import Plan
 from bn_cli.planning.steps import Step
 from bn_cli.planning.task import CASES
 from bn_cli.planning.tree import entries
 from bn_cli.runtime.runner import Run
 from bn_cli.runtime.table import Table
 
+PATHS, _OPTIONS = -2, -3  # the axes of the partial assignments, and of the ways to continue one
+
 _MAX_OPTIONS = 2**12  # of one choice
 _MAX_GATHERED = 2**18  # entries, over all the paths that are scored together
-_PATHS = -2  # the axis of the partial assignments
 
 
 class Beam:
@@ -48,9 +51,10 @@ class Beam:
 
 
 class Choice(NamedTuple):
-    """Some of the variables that a step maximised out. All that it kept are chosen earlier."""
+    """Some of the variables that a step maximised out. Its options are their assignments, the last fastest."""
 
     step: Step
+    given: Scope  # the variables of the step that are chosen earlier
     variables: Scope
     shape: tuple[int, ...]
 
@@ -59,88 +63,93 @@ class Choice(NamedTuple):
         return zip(self.variables, digits, strict=True)
 
 
-def _choices(plan: Plan, paths: int) -> Iterator[Choice]:
-    sizes, most = plan.task.sizes, min(_MAX_OPTIONS, _MAX_GATHERED // paths)
-    for step in plan.program.choices:
-        groups: list[list[int]] = []
-        options = math.inf
-        for variable in plan.program.eliminated(step):
-            options *= sizes[variable]
-            if options > most:
-                groups.append([])
-                options = sizes[variable]
-            groups[-1].append(variable)
-        for group in groups:
-            yield Choice(step, tuple(group), tuple([sizes[variable] for variable in group]))
-
-
-def best_assignments(run: Run, top: int) -> tuple[Array, dict[int, States]]:
-    """The `top` best of the current slice: log10 of their weights, and their states, each as cases by ranks."""
-    beam = Beam(run.tables[run.plan.program.root].log10_weights().reshape(-1, 1), top)
-    cases, program = len(beam.values), run.plan.program
-    walk, choices = _Walk(run, cases * top), list(_choices(run.plan, cases * top))
-    states = {CASES: np.arange(cases)[:, None]}
-    if top == 1:
-        for choice in choices:
-            states.update(choice.states(walk.scores(choice, states).argmax(axis=2)))
-        del states[CASES]
-    else:
-        scopes = [{*program.scopes[choice.step.left], *program.scopes[choice.step.right]} for choice in choices]
-        last_read = {variable: at for at, scope in enumerate(scopes) for variable in scope} | {CASES: len(choices)}
-        for at, choice in enumerate(choices):
-            scores = walk.scores(choice, states)
-            losses = scores.max(axis=2, keepdims=True, initial=np.finfo(float).min) - scores
-            values = (beam.values[..., None] - losses * math.log10(2)).reshape(cases, -1)
-            earlier = np.arange(cases)[:, None] * beam.values.shape[1]
-            parents, options = beam.extend(values, *np.divmod(np.arange(values.shape[1]), scores.shape[2]))
-            parents = parents + earlier
-            states = {v: column.take(parents) for v, column in states.items() if last_read[v] > at}
-            states.update(choice.states(options))
-        chosen = zip(choices, beam.choices(), strict=True)
-        states = dict(pair for choice, options in chosen for pair in choice.states(options))
-    return beam.values, states | {v: np.full(beam.values.shape, state) for v, state in run.assignment.items()}
-
-
-class _Walk:
-    """Reads the tables of a run along many paths. A table that the run did not keep is made again."""
+class Walk:
+    """Reads the tables of a run's current slice along many paths. A table that the run did not keep is made again."""
 
     def __init__(self, run: Run, paths: int) -> None:
         self._run, self._program, self._paths = run, run.plan.program, paths
         self._segment: dict[int, Table] = {}
 
-    def scores(self, choice: Choice, states: Mapping[int, States]) -> Array:
-        """log2 of the best weight that each option leaves, up to a constant: cases by paths by options."""
-        run, inputs, shape = self._run, (choice.step.left, choice.step.right), states[CASES].shape
-        run.backend.machine.poll()
-        if missing := [slot for slot in inputs if slot in self._program.remade and slot not in self._segment]:
-            self._remake(missing, states if self._paths == 1 else {})
-        left, right = map(self._table, inputs)
-        known = {variable: states[variable].ravel() for variable in left.scope + right.scope if variable in states}
-        if not known or shape == (1, 1):
-            at = {variable: column[0] for variable, column in known.items()}
-            one = run.backend.contract(left.given(at), right.given(at), choice.variables, maximise=True)
-            return np.broadcast_to(one.log2_values().ravel(), (*shape, one.values.size))
-        scores = np.empty((math.prod(shape), math.prod(choice.shape)))
-        count = max(int(_MAX_GATHERED / entries({*left.scope, *right.scope} - known.keys(), run.plan.task.sizes)), 1)
-        for start in range(0, len(scores), count):
-            block = {variable: column[start : start + count] for variable, column in known.items()}
-            gathered = left.gathered(block, _PATHS), right.gathered(block, _PATHS)
-            some = run.backend.contract(*gathered, (_PATHS, *choice.variables), maximise=True)
-            scores[start : start + count] = some.log2_values().reshape(-1, scores.shape[1])
-            run.backend.machine.poll()
-        return scores.reshape(*shape, -1)
+    def choices(self) -> Iterator[Choice]:
+        sizes, most = self._run.plan.task.sizes, min(_MAX_OPTIONS, _MAX_GATHERED // self._paths)
+        for step in self._program.choices:
+            given, left = step.scope, self._program.eliminated(step)
+            while left:
+                count = max(bisect_right(list(accumulate([sizes[variable] for variable in left], mul)), most), 1)
+                variables, left = tuple(left[:count]), left[count:]
+                yield Choice(step, given, variables, tuple([sizes[variable] for variable in variables]))
+                given += variables
+
+    def weights(self, choice: Choice, states: Mapping[int, States]) -> Table:
+        """In proportion to what each option leaves. The last axis has the options, and the others are in `states`.
+
+        They are the choice's `given` variables, if those have no more assignments than there are paths; or else PATHS.
+        """
+        step, sizes, backend = choice.step, self._run.plan.task.sizes, self._run.backend
+        backend.machine.poll()
+        self._remake((step.left, step.right), states if self._paths == 1 else {})
+        left, right = self._table(step.left), self._table(step.right)
+
+        def product(left: Table, right: Table, rows: Scope) -> Table:
+            table = backend.contract(left, right, (*rows, *choice.variables), step.maximise)
+            table.scope, table.values = (*rows, _OPTIONS), table.values.reshape(*table.values.shape[: len(rows)], -1)
+            return table
+
+        if entries(choice.given, sizes) <= self._paths:
+            return product(left, right, choice.given)
+        if self._paths == 1:  # views, as one path's share of a table may be too large to copy
+            at = {variable: states[variable].item() for variable in choice.given}
+            return product(left.given(at), right.given(at), ())
+        logs = np.empty((states[PATHS].size, math.prod(choice.shape)))
+        count = max(int(_MAX_GATHERED / entries({*left.scope, *right.scope}.difference(choice.given), sizes)), 1)
+        for start in range(0, len(logs), count):
+            block = {variable: states[variable].ravel()[start : start + count] for variable in choice.given}
+            some = product(left.gathered(block, PATHS), right.gathered(block, PATHS), (PATHS,))
+            logs[start : start + count] = some.log2_values()
+            backend.machine.poll()
+        return Table((PATHS, _OPTIONS), logs, logarithmic=True)
 
     def _table(self, slot: int) -> Table:
         return self._segment.get(slot) or self._run.tables[slot]
 
-    def _remake(self, slots: list[int], states: Mapping[int, States]) -> None:
+    def _remake(self, inputs: Scope, states: Mapping[int, States]) -> None:
         """The `states` of a single path make the tables smaller."""
-        remade, tops = self._program.remade, self._program.tops
+        remade, tops, contract = self._program.remade, self._program.tops, self._run.backend.contract
+        if not (slots := [slot for slot in inputs if slot in remade and slot not in self._segment]):
+            return
         self._segment = {slot: table for slot, table in self._segment.items() if tops[slot] == tops[slots[0]]}
         for slot in slots:
             slots += [below for below in (remade[slot].left, remade[slot].right) if below in remade]
-        for slot in reversed(slots):
-            left, right = self._table(remade[slot].left), self._table(remade[slot].right)
+        for step in map(remade.__getitem__, reversed(slots)):
+            left, right = self._table(step.left), self._table(step.right)
             at = {variable: states[variable].item() for variable in left.scope + right.scope if variable in states}
-            scope = tuple([variable for variable in remade[slot].scope if variable not in states])
-            self._segment[slot] = self._run.backend.contract(left.given(at), right.given(at), scope, maximise=True)
+            scope = tuple([variable for variable in step.scope if variable not in states])
+            self._segment[step.output] = contract(left.given(at), right.given(at), scope, step.maximise)
+
+
+def best_assignments(run: Run, top: int) -> tuple[Array, dict[int, States]]:
+    """The `top` best of the current slice: log10 of their weights, and their states, each as cases by ranks."""
+    beam = Beam(run.tables[run.plan.program.root].log10_weights().reshape(-1, 1), top)
+    cases, walk = len(beam.values), Walk(run, len(beam.values) * top)
+    choices, states = list(walk.choices()), dict.fromkeys((CASES, PATHS), np.arange(cases)[:, None])
+    if top == 1:
+        for choice in choices:
+            weights = walk.weights(choice, states)
+            best = weights.values.argmax(axis=-1)[tuple([states[axis] for axis in weights.scope[:-1]])]
+            states.update(choice.states(np.full((cases, 1), best)))
+        del states[CASES], states[PATHS]
+    else:
+        last_read = {variable: at for at, choice in enumerate(choices) for variable in choice.given}
+        for at, choice in enumerate(choices):
+            weights = walk.weights(choice, states)
+            logs = weights.log2_values()[tuple([states[axis] for axis in weights.scope[:-1]])]
+            losses = logs.max(axis=-1, keepdims=True, initial=np.finfo(float).min) - logs
+            values = (beam.values[..., None] - losses * math.log10(2)).reshape(cases, -1)
+            parents, options = beam.extend(values, *np.divmod(np.arange(values.shape[1]), logs.shape[-1]))
+            paths = np.take_along_axis(states[PATHS], parents, axis=1)
+            states = {v: column.take(paths) for v, column in states.items() if last_read.get(v, 0) > at}
+            states.update(choice.states(options))
+            states[PATHS] = np.arange(paths.size).reshape(paths.shape)
+        chosen = zip(choices, beam.choices(), strict=True)
+        states = dict(pair for choice, options in chosen for pair in choice.states(options))
+    return beam.values, states | {v: np.full(beam.values.shape, state) for v, state in run.assignment.items()}

@@ -1,7 +1,7 @@
 """Making a network smaller, in ways that change no answer."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,7 +20,7 @@ class Simplified(NamedTuple):
     log10_constant: float
     states: dict[int, Sequence[int]]  # the possible states of each variable of the factors
     fixed: dict[int, int]  # observed, or left with one possible state
-    barren: Sequence[int]
+    barren: dict[int, int]  # each with the position of the table that went with it, children first
 
     def possible(self, variable: int) -> Sequence[int]:
         return self.states.get(variable) or [self.fixed[variable]]
@@ -42,8 +42,8 @@ class Simplified(NamedTuple):
         return list(groups.values())
 
 
-def simplify(network: Network, evidence: Evidence, needed: Collection[int], keep_states: bool = False) -> Simplified:
-    """The network has no gates. Variables outside `needed` are only ever summed out."""
+def simplify(network: Network, evidence: Evidence, needed: Collection[int], whole: Container[int] = ()) -> Simplified:
+    """The network has no gates. Variables outside `needed` are only summed out. The `whole` ones keep every state."""
     fixed = {variable: 0 for variable, size in enumerate(network.sizes) if size == 1} | dict(evidence)
     states: dict[int, Sequence[int]] = {v: range(size) for v, size in enumerate(network.sizes) if v not in fixed}
     factors = {index: factor.given(fixed) for index, factor in enumerate(cast(Sequence[Factor], network.factors))}
@@ -52,10 +52,10 @@ def simplify(network: Network, evidence: Evidence, needed: Collection[int], keep
         for variable in factor.scope:
             holders[variable].add(index)
 
-    barren = list(_drop_barren(factors, holders, set(needed)))
+    barren = dict(_drop_barren(factors, holders, set(needed)))
     for variable in barren:
         del states[variable]
-    if not (keep_states or _remove_impossible_states(factors, holders, states)):
+    if any(v not in whole for v in states) and not _remove_impossible_states(factors, holders, states, whole):
         return Simplified({}, -math.inf, {}, dict.fromkeys(range(len(network.sizes)), 0), barren)
     fixed |= {variable: possible[0] for variable, possible in states.items() if len(possible) == 1}
     states = {variable: possible for variable, possible in states.items() if len(possible) > 1}
@@ -73,7 +73,9 @@ def _log10(constant: Factor) -> float:
     return float(constant.values) / math.log(10) if constant.logarithmic else math.log10(constant.values)
 
 
-def _drop_barren(factors: dict[int, Factor], holders: dict[int, set[int]], needed: set[int]) -> Iterator[int]:
+def _drop_barren(
+    factors: dict[int, Factor], holders: dict[int, set[int]], needed: set[int]
+) -> Iterator[tuple[int, int]]:
     """A variable of one table, which sums to one over it, goes with that table. The numbers decide, not the format."""
     pending = [variable for variable in holders if variable not in needed]
     while pending:
@@ -90,11 +92,11 @@ def _drop_barren(factors: dict[int, Factor], holders: dict[int, set[int]], neede
         for member in factor.scope:
             holders[member].remove(index)
         pending += factor.scope
-        yield variable
+        yield variable, index
 
 
 def _remove_impossible_states(
-    factors: dict[int, Factor], holders: dict[int, set[int]], states: dict[int, Sequence[int]]
+    factors: dict[int, Factor], holders: dict[int, set[int]], states: dict[int, Sequence[int]], whole: Container[int]
 ) -> bool:
     """False if some variable is left without a state."""
     sizes = {variable: len(possible) for variable, possible in states.items()}
@@ -102,9 +104,10 @@ def _remove_impossible_states(
     if not domains.establish():
         return False
     for variable, possible in domains.narrowed.items():
-        states[variable] = possible.tolist()
-        for holder in holders[variable]:
-            factors[holder] = _restricted(factors[holder], variable, possible)
+        if variable not in whole:
+            states[variable] = possible.tolist()
+            for holder in holders[variable]:
+                factors[holder] = _restricted(factors[holder], variable, possible)
     return True
 
 

@@ -97,7 +97,7 @@ def test_the_findings_that_are_named_clash_and_none_can_be_spared():
 
 @each_way
 @pytest.mark.parametrize("many", [0, 99])
-def test_explain(options, many, monkeypatch):
+def test_explain(options, many, as_if_large, monkeypatch):
     monkeypatch.setattr("bn_cli.queries.explain._MANY", many)
     monkeypatch.setattr("bn_cli.queries.explain._SECONDS", 60)
     for network, target, evidence, likelihoods, weighed in problems(50):
@@ -163,7 +163,7 @@ def derivative(network, evidence, target, child, index):
 
 
 @each_way
-def test_sensitivity(options):
+def test_sensitivity(options, as_if_large):
     for network, target, evidence, likelihoods, weighed in problems(40, bayesian):
 
         def ask(top=999):
@@ -186,9 +186,8 @@ def test_sensitivity(options):
 
 
 @each_way
-def test_samples_follow_the_joint_posterior(options, monkeypatch):
-    monkeypatch.setattr("bn_cli.queries.sample._MAX_TABULATED", 6)
-    monkeypatch.setattr("bn_cli.queries.sample._MAX_GATHERED", 9000)
+def test_samples_follow_the_joint_posterior(options, as_if_large, monkeypatch):
+    monkeypatch.setattr("bn_cli.runtime.traceback._MAX_GATHERED", 30_000)
     count = 10_000
     for network, _, evidence, likelihoods, weighed in problems(50):
 
@@ -219,17 +218,6 @@ def test_a_wide_gate_is_sampled_and_left_out_of_a_ranking():
     assert found.parameters[0].derivative == pytest.approx(-0.2 * 0.98**59) and "v60" in found.notes[0]
 
 
-def test_sampling_conditions_to_keep_within_the_memory(monkeypatch):
-    rng, sizes = np.random.default_rng(0), [2] * 12
-    network = network_of(sizes, [Factor((a, b), rng.uniform(0.5, 1, (2, 2))) for a in range(12) for b in range(a)])
-    monkeypatch.setattr("bn_cli.engines.elimination.circuit._BYTES_FOR_AN_ENTRY", 2**20)
-    monkeypatch.setattr("bn_cli.core.budget.Budget.free_bytes", lambda _: 2**30)
-    assert bn_cli.sample(network, 5).stats.conditioned
-    monkeypatch.setattr("bn_cli.core.budget.Budget.free_bytes", lambda _: 0)
-    with pytest.raises(OutOfReach):
-        bn_cli.sample(network, 5)
-
-
 def grid(side, rng):
     edges = [(at, at + step) for at in range(side**2) for step in (1, side) if at + step < side**2]
     return network_of([2] * side**2, [Factor(edge, rng.uniform(0.1, 1, (2, 2))) for edge in edges])
@@ -245,10 +233,29 @@ def test_a_wide_grid_is_sampled_in_the_memory_that_its_marginals_need():
     assert shares == pytest.approx(exact, abs=2.5 / math.sqrt(count)) and peak < 100e6
 
 
+def test_samples_and_derivatives_keep_checkpoints_where_all_tables_would_not_fit(monkeypatch):
+    """Along this order they take some 40 MB."""
+    rng, side, count = np.random.default_rng(0), 15, 500
+    scopes = [(*[at - side] * (at >= side), *[at - 1] * (at % side > 0), at) for at in range(side**2)]
+    tables = [Factor(scope, rng.dirichlet([2, 2], [2] * (len(scope) - 1))) for scope in scopes]
+    network, evidence = network_of([2] * side**2, tables, True), {f"v{side**2 - 1}": "s0"}
+    order = tuple(f"v{at}" for at in range(side**2))
+    exact = [marginal["s1"] for marginal in bn_cli.bel(network, order, evidence).marginals.values()]
+    roomy = bn_cli.sensitivity(network, "v200", "s0", evidence)
+    monkeypatch.setattr("bn_cli.core.budget.Budget.free_bytes", lambda _: 2**24)
+    monkeypatch.setattr("bn_cli.planning.cost.BYTES_TO_PLAN", 0)
+    options = Options(memory=2**40, order=order)
+    tight = bn_cli.sensitivity(network, "v200", "s0", evidence, options=options)
+    assert [one.derivative for one in tight.parameters] == pytest.approx([one.derivative for one in roomy.parameters])
+    samples = bn_cli.sample(network, count, evidence, seed=0, options=options)
+    assert np.hstack(list(samples.blocks())).mean(axis=1) == pytest.approx(exact, abs=2.2 / math.sqrt(count))
+    assert not (tight.stats.conditioned or samples.stats.conditioned)
+
+
 def test_too_many_slices_are_refused_before_the_first():
-    options = Options(condition=tuple(f"v{at}" for at in range(30)), order=tuple(f"v{at}" for at in range(30, 36)))
+    options = Options(condition=tuple(f"v{at}" for at in range(60)), order=tuple(f"v{at}" for at in range(60, 64)))
     with pytest.raises(OutOfReach, match="would take"):
-        bn_cli.sample(grid(6, np.random.default_rng(0)), 1, options=options)
+        bn_cli.sample(grid(8, np.random.default_rng(0)), 1, options=options)
 
 
 def influence_diagram(rng):

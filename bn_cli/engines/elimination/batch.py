@@ -10,7 +10,7 @@ import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import UNOBSERVED, Array, States
-from bn_cli.engines.answer import Answer
+from bn_cli.engines.answer import Answer, stacked
 from bn_cli.engines.elimination.flat import FlatProgram, runs_flat
 from bn_cli.engines.elimination.job import Job
 from bn_cli.engines.part import Part
@@ -36,7 +36,7 @@ class Batch:
     """One plan for all cases that observe some of a query's `observing` variables. Raises Unbatchable."""
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
-        self.problem, self._part = problem, Part.union(problem.parts)
+        self.problem, self._part = problem, problem.whole
         task = self._part.task
         if len(task.asked) == 1:  # as an axis of the root, it needs no backward pass
             task = replace(task, kept=task.asked, asked=())
@@ -79,12 +79,12 @@ class Batch:
         return self._plans[cases]
 
     def answers(self, cases: States, budget: Budget) -> Iterator[Answer]:
-        yield _stacked(list(map(self.problem.restored, self._passes(cases, budget))))
+        yield stacked(list(map(self.problem.restored, self._passes(cases, budget))))._replace(width=self._tree.width)
 
     def _passes(self, cases: States, budget: Budget) -> list[Answer]:
         """`cases` has a row for each case, and in each column a state or UNOBSERVED."""
         if (flat := self._flat_program(len(cases), budget)) and (answer := flat.answer(budget, cases)):
-            return [answer._replace(width=self._tree.width)]
+            return [answer]
         groups = [cases[start : start + self._cases] for start in range(0, len(cases), self._cases)]
         if len(groups) == 1:
             return [self._pass(groups[0], budget)]
@@ -102,9 +102,8 @@ class Batch:
         if self._flat or problem.demand.top > 1:
             return self._flat
         if runs_flat(plan, self._part.leaves, problem.options.backend, budget):
-            possible = list(map(problem.simplified.possible, problem.query.observing))
-            leaves = self._leaves(np.full((len(possible), 1), UNOBSERVED))
-            self._flat = FlatProgram(plan, leaves, list(enumerate(possible, first)))
+            leaves = self._leaves(np.full((len(problem.query.observing), 1), UNOBSERVED))
+            self._flat = FlatProgram(plan, leaves, range(first, len(leaves) - 1))
         return self._flat
 
     def __getstate__(self) -> dict[str, object]:
@@ -141,31 +140,12 @@ class Batch:
         spare.append(arena)
 
     def _indicator(self, variable: int, observed: States) -> Table:
-        simplified = self.problem.simplified
-        agrees = (observed == np.array(simplified.possible(variable))[:, None]) | (observed == UNOBSERVED)
-        if variable in simplified.fixed:
-            return Table((CASES,), agrees[0].astype(float))
+        if variable not in (sizes := self._part.task.sizes):  # it has one state, or no case is possible
+            return Table((CASES,), np.ones(len(observed)))
+        agrees = (observed == np.arange(sizes[variable])[:, None]) | (observed == UNOBSERVED)
         return Table((variable, CASES), agrees.astype(float))
 
 
 def _is_worthwhile(tree: Tree, slack: float = 1) -> bool:
     """A wide network is better off a case at a time, because each case's evidence cuts its width."""
     return tree.seconds / _PLANNED_CASES < slack * cost.PER_TABLE_PLANNED * len(tree.task.scopes)
-
-
-def _stacked(passes: list[Answer]) -> Answer:
-    """The cases of several answers as those of one."""
-    if len(passes) == 1:
-        return passes[0]
-    ranks = max([one.log10_values.shape[1] for one in passes])  # a pass of impossible cases has only one
-    shapes = [(len(one.log10_values), ranks) for one in passes]
-    return passes[0]._replace(
-        log10_values=np.vstack(list(map(np.broadcast_to, [one.log10_values for one in passes], shapes))),
-        distributions={
-            scope: np.vstack([one.distributions[scope] for one in passes]) for scope in passes[0].distributions
-        },
-        states={
-            v: np.vstack(list(map(np.broadcast_to, [one.states[v] for one in passes], shapes)))
-            for v in passes[0].states
-        },
-    )

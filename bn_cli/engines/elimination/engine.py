@@ -6,14 +6,19 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from bn_cli.core.budget import Budget
+from bn_cli.core.result import Stats
 from bn_cli.engines.answer import Answer, combined
 from bn_cli.engines.elimination.job import Job
 from bn_cli.engines.part import Part
 from bn_cli.engines.problem import Problem, Subproblem
 from bn_cli.engines.protocol import Finding, Incumbent
+from bn_cli.engines.table import ELIMINATION
+from bn_cli.errors import InputError
 from bn_cli.planning import cost
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.planner import Planner
+from bn_cli.planning.task import Task
+from bn_cli.runtime.backend import backend_name
 
 if TYPE_CHECKING:
     from bn_cli.runtime.cluster import Cluster
@@ -47,6 +52,16 @@ def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Itera
             yield Finding(_run(problem, plans, budget, cluster))
 
 
+def whole_job(problem: Problem, task: Task, budget: Budget) -> tuple[Job, Stats]:
+    """For derivatives and samples, which only elimination gives. `task` is a variant of that of `problem.whole`."""
+    options = problem.options
+    if options.engine not in (None, ELIMINATION):
+        raise InputError(f"the engine {options.engine} does not answer this query")
+    plan = Planner(options, budget).plan(problem.search(task, budget).finish(budget))
+    stats = Stats(plan.shown.width, problem.names(plan.shown.task.conditioned), backend_name(options.backend))
+    return Job(problem.whole, plan, options.backend), stats
+
+
 def _cluster(problem: Problem, budget: Budget) -> "AbstractContextManager[Cluster | None]":
     if not problem.options.cluster:
         return nullcontext()
@@ -58,7 +73,8 @@ def _cluster(problem: Problem, budget: Budget) -> "AbstractContextManager[Cluste
 def _run(problem: Problem, plans: Mapping[Part, Plan], budget: Budget, cluster: "Cluster | None") -> Answer:
     options, answers = problem.options, []
     for part, plan in plans.items():
-        answers.append(Job(part, plan, options.backend, problem.demand.top).solve(budget, cluster))
+        answer = Job(part, plan, options.backend, problem.demand.top).solve(budget, cluster)
+        answers.append(answer._replace(width=plan.shown.width, conditioned=problem.names(plan.shown.task.conditioned)))
         if options.trace:
             from bn_cli.engines.elimination.trace import Tracer
 

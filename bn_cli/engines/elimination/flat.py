@@ -8,14 +8,12 @@ import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import States
-from bn_cli.engines.answer import Answer
+from bn_cli.engines.answer import NO_CASES, Answer
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.steps import ONE
 from bn_cli.planning.task import CASES
 from bn_cli.runtime import backend as backends
 from bn_cli.runtime.table import LINEAR_RANGE, Table
-
-NO_FINDINGS = np.empty((1, 0), dtype=np.intp)
 
 
 def runs_flat(plan: Plan, leaves: Sequence[Table], backend: str | None, budget: Budget) -> bool:
@@ -26,11 +24,9 @@ def runs_flat(plan: Plan, leaves: Sequence[Table], backend: str | None, budget: 
 
 
 class FlatProgram:
-    """`indicators` are the leaves that hold findings: each has its slot, and the state that each entry stands for."""
+    """`indicators` are the leaves that hold findings."""
 
-    def __init__(
-        self, plan: Plan, leaves: Sequence[Table], indicators: Sequence[tuple[int, Sequence[int]]] = ()
-    ) -> None:
+    def __init__(self, plan: Plan, leaves: Sequence[Table], indicators: Sequence[int] = ()) -> None:
         from bn_cli.runtime._kernel import Program
 
         task, program = plan.task, plan.program
@@ -46,13 +42,13 @@ class FlatProgram:
             [(slot, one.scope, one.values, one.scale) for slot, one in [(ONE, Table.one()), *enumerate(leaves)]],
             stage.before + stage.after,
             indicators,
-            [program.root, *program.beliefs.values()],
+            program.results,
             self._maximised,
             2.0**-LINEAR_RANGE,
             backends.WIDEST_VECTOR,
         )
 
-    def answer(self, budget: Budget, cases: States = NO_FINDINGS) -> Answer | None:
+    def answer(self, budget: Budget, cases: States = NO_CASES) -> Answer | None:
         """`cases` has a column for each indicator. None if some step needs logarithms, which only a `Run` has."""
         numbers = np.empty((len(cases), self._numbers))
         chosen = np.empty((len(cases), len(self._maximised)), dtype=np.intp)

@@ -1,10 +1,11 @@
 """Running the plan of one part: here, or a share of its slices at a time on a cluster."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -16,45 +17,17 @@ from bn_cli.engines.part import Part
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.task import CASES
 from bn_cli.runtime.backend import Backend
+from bn_cli.runtime.runner import Run
 from bn_cli.runtime.table import Table
 
-if TYPE_CHECKING:  # a small query runs flat, and needs none of these
+if TYPE_CHECKING:
     from bn_cli.engines.elimination.branching import SliceBounds
     from bn_cli.runtime.cluster import Cluster
-    from bn_cli.runtime.runner import Branching, Run
+
+_Share = TypeVar("_Share")
 
 _MIN_SHARES = 16
 _WORTH_BOUNDING = 0.2  # predicted seconds
-
-
-class _Ranking:
-    """The best assignments of the slices so far; of equals, the first found. Only a single case has slices."""
-
-    def __init__(self, top: int, cases: int) -> None:
-        self.best = Answer.impossible(cases)
-        self._top = top
-
-    def lower_bound(self) -> float:
-        """What a slice must beat to matter."""
-        values = self.best.log10_values
-        return float(values[:, -1].min()) if values.shape[1] == self._top else -math.inf
-
-    def admit(self, found: Answer) -> None:
-        if not (self.best.states and found.states):
-            self.best = self.best if self.best.states else found
-            return
-        values = np.hstack([self.best.log10_values, found.log10_values])
-        kept = np.argsort(-values[0], kind="stable")[: self._top]
-        states = {v: np.hstack([states, found.states[v]])[:, kept] for v, states in self.best.states.items()}
-        self.best = Answer(values[:, kept], states=states)
-
-    def admit_slices(self, run: "Run") -> None:
-        from bn_cli.runtime.traceback import best_assignments
-
-        for _ in run.slices():
-            if run.tables[run.plan.program.root].log10_weights().max() > self.lower_bound():
-                values, states = best_assignments(run, self._top)
-                self.admit(Answer(values, states=states))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,92 +42,90 @@ class Job:
     bounds: "SliceBounds | None" = None
 
     def solve(self, budget: Budget, cluster: "Cluster | None" = None) -> Answer:
-        plan, job = self.plan, self
-        if plan.program.compared_loops and plan.seconds > _WORTH_BOUNDING:
+        plan, leaves = self.plan, self.part.leaves
+        is_single = self.top == 1 and CASES not in plan.task.sizes  # a batch has tried a flat program of its own
+        is_flat = is_single and runs_flat(plan, leaves, self.backend, budget)
+        if is_flat and (answer := FlatProgram(plan, leaves).answer(budget)):
+            return answer
+        if plan.task.maximised:
+            return self._best(budget, cluster)
+        return self._normalised(self.sums(budget, cluster), budget)
+
+    def sums(self, budget: Budget, cluster: "Cluster | None" = None) -> dict[int, Table]:
+        """The tables, by slot, that add up all the slices. None at all if those are zero."""
+        sums: dict[int, Table] = {}
+        for share in self._shares(Job.sums_under, budget, cluster):
+            sums |= {slot: sums[slot].copy().plus(one.copy()) if slot in sums else one for slot, one in share.items()}
+        return sums
+
+    def _best(self, budget: Budget, cluster: "Cluster | None") -> Answer:
+        job, program = self, self.plan.program
+        if cluster and program.loops and not program.compared_loops:  # the workers add up, and the rest is done here
+            sums = self.sums(budget, cluster)
+            return self.best_under((), budget, sums.popitem()[1]) if sums else Answer.impossible()
+        if program.compared_loops and self.plan.seconds > _WORTH_BOUNDING:
             from bn_cli.engines.elimination.branching import SliceBounds
 
-            job = replace(self, bounds=SliceBounds(self.part, plan, self.backend, budget))
-        if flat := self._flat_answer(budget):
-            answer = flat
-        elif cluster and plan.program.loops:
-            answer = job._solve_on(cluster, budget)
-        elif plan.task.maximised:
-            answer = job.best_under((), budget)
-        else:
-            answer = self._of_sums(self.sums_under((), budget), budget)
-        return answer._replace(width=plan.shown.width, conditioned=plan.shown.task.conditioned)
+            job = replace(self, bounds=SliceBounds(self.part, self.plan, self.backend, budget))
+        return reduce(partial(_best_of_both, self.top), job._shares(Job.best_under, budget, cluster))
 
-    def _flat_answer(self, budget: Budget) -> Answer | None:
-        is_batch = CASES in self.plan.task.sizes  # which has tried a program of its own
-        if self.top > 1 or is_batch or not runs_flat(self.plan, self.part.leaves, self.backend, budget):
-            return None
-        return FlatProgram(self.plan, self.part.leaves).answer(budget)
-
-    def _run(
-        self, prefix: Sequence[int], inner: "Branching | None", budget: Budget, total: Table | None = None
-    ) -> "Run":
-        from bn_cli.runtime.runner import Run
-
-        fixed = dict(zip(self.plan.program.loops, prefix, strict=False))
-
-        def branching(variable: int, assignment: Mapping[int, int]) -> Iterable[int]:
-            if variable in fixed:
-                return (fixed[variable],)
-            return inner(variable, assignment) if inner else range(self.plan.task.sizes[variable])
-
-        return Run(self.plan, self.part.leaves, self.backend, budget, branching, sum_of_slices=total, arena=self.arena)
-
-    def best_under(self, prefix: Sequence[int], budget: Budget) -> Answer:
-        """The best assignments of the slices in which the outermost loops have these states."""
-        ranking = _Ranking(self.top, self.plan.task.cases)
-        with self._run(prefix, self.bounds.branching(ranking.lower_bound) if self.bounds else None, budget) as run:
-            ranking.admit_slices(run)
-        return ranking.best
-
-    def sums_under(self, prefix: Sequence[int], budget: Budget) -> dict[int, Table]:
-        """The tables, by slot, that add up the slices with this prefix. None at all if those are zero."""
-        program = self.plan.program
-        slots = [program.root if program.sum_of_slices is None else program.sum_of_slices, *program.beliefs.values()]
-        with self._run(prefix, None, budget) as run:
-            return {slot: run.tables[slot].copy() for _ in run.slices() for slot in slots}
-
-    def _of_sums(self, sums: Mapping[int, Table], budget: Budget) -> Answer:
-        if not sums:
-            return Answer.impossible(self.plan.task.cases)
-        total = root = sums[self.plan.program.root]
-        tables = [sums[slot] for slot in self.plan.program.beliefs.values()]
-        cases = (CASES,) if CASES in root.scope else ()
-        if root.scope != cases:  # a joint
-            tables.append(root)
-            total = Backend(self.backend, budget).contract(root, Table.one(), cases)
-        if cases:
-            with np.errstate(invalid="ignore"):  # 0 / 0, in the impossible cases
-                found = {
-                    t.scope[:-1]: np.moveaxis(t.normalised(tuple(range(t.values.ndim - 1))), -1, 0) for t in tables
-                }
-        else:
-            found = {table.scope: table.normalised()[None] for table in tables}
-        return Answer(total.log10_weights().reshape(-1, 1), found)
-
-    def _solve_on(self, cluster: "Cluster", budget: Budget) -> Answer:
-        """Shares are merged in the order of their prefixes, whichever worker finishes first."""
+    def _shares(
+        self, work: "Callable[[Job, Sequence[int], Budget], _Share]", budget: Budget, cluster: "Cluster | None"
+    ) -> Iterator[_Share]:
+        """What the `work` gives under each prefix of the loops, in order. Without a cluster the one prefix is empty."""
         program, sizes = self.plan.program, self.plan.task.sizes
-        loops = program.loops[: program.compared_loops or None]
-        shares = max(_MIN_SHARES, 4 * cluster.workers)
+        if not (cluster and program.loops):
+            return iter([work(self, (), budget)])
+        loops, shares = program.loops[: program.compared_loops or None], max(_MIN_SHARES, 4 * cluster.workers)
         depth = next((at for at in range(len(loops)) if self.plan.tree.slices[at] >= shares), len(loops))
         prefixes = list(product(*[range(sizes[variable]) for variable in loops[:depth]]))
-        ranking = _Ranking(self.top, 1)
-        if program.compared_loops:
-            for found in cluster.map(Job.best_under, self, prefixes, len(prefixes)):
-                ranking.admit(found)
-            return ranking.best
-        sums: dict[int, Table] = {}
-        for share in cluster.map(Job.sums_under, self, prefixes, len(prefixes)):
-            sums |= {
-                slot: sums[slot].plus(table.copy()) if slot in sums else table.copy() for slot, table in share.items()
-            }
-        if not (self.plan.task.maximised and sums):
-            return self._of_sums(sums, budget)
-        with self._run((), None, budget, total=sums.popitem()[1]) as run:
-            ranking.admit_slices(run)
-        return ranking.best
+        return cluster.map(work, self, prefixes, len(prefixes))
+
+    def sums_under(self, prefix: Sequence[int], budget: Budget) -> dict[int, Table]:
+        """The `sums` of the slices in which the outermost loops have these states."""
+        program = self.plan.program
+        slots = [program.sum_of_slices] if program.sum_of_slices and program.choices else program.results
+        with Run(self.plan, self.part.leaves, self.backend, budget, prefix, arena=self.arena) as run:
+            return {slot: run.tables[slot].copy() for _ in run.slices() for slot in slots}
+
+    def best_under(self, prefix: Sequence[int], budget: Budget, sum_of_slices: Table | None = None) -> Answer:
+        """The best assignments of the slices in which the outermost loops have these states."""
+        from bn_cli.runtime.traceback import best_assignments
+
+        best = Answer.impossible(self.plan.task.cases)
+
+        def lower_bound() -> float:
+            """What a slice must beat to matter."""
+            return float(best.log10_values[:, -1].min()) if best.log10_values.shape[1] == self.top else -math.inf
+
+        plan, branching = self.plan, self.bounds.branching(lower_bound) if self.bounds else None
+        with Run(plan, self.part.leaves, self.backend, budget, prefix, branching, sum_of_slices, self.arena) as run:
+            for _ in run.slices():
+                if run.tables[plan.program.root].log10_weights().max() > lower_bound():
+                    values, states = best_assignments(run, self.top)
+                    best = _best_of_both(self.top, best, Answer(values, states=states))
+        return best
+
+    def _normalised(self, sums: Mapping[int, Table], budget: Budget) -> Answer:
+        if not sums:
+            return Answer.impossible(self.plan.task.cases)
+        total, distributions = sums[self.plan.program.root], {}
+        cases = (CASES,) if CASES in total.scope else ()
+        for table in sums.values():
+            if scope := table.scope[: len(table.scope) - len(cases)]:
+                with np.errstate(invalid="ignore"):  # 0 / 0, in the impossible cases
+                    values = table.normalised(tuple(range(len(scope))))
+                distributions[scope] = np.moveaxis(values, -1, 0) if cases else values[None]
+        if total.scope != cases:  # a joint
+            total = Backend(self.backend, budget).contract(total, Table.one(), cases)
+        return Answer(total.log10_weights().reshape(-1, 1), distributions)
+
+
+def _best_of_both(top: int, first: Answer, second: Answer) -> Answer:
+    """Of equals, the first. Only a single case has slices, and so more than one answer with states."""
+    if not (first.states and second.states):
+        return first if first.states else second
+    values = np.hstack([first.log10_values, second.log10_values])
+    kept = np.argsort(-values[0], kind="stable")[:top]
+    states = {v: np.hstack([states, second.states[v]])[:, kept] for v, states in first.states.items()}
+    return Answer(values[:, kept], states=states)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from bn_cli.core.budget import Budget
-from bn_cli.core.network import Array, Evidence, Factor, Scope, aligned
+from bn_cli.core.network import Array, Evidence, Scope, aligned
 from bn_cli.core.reports import Bucket, Pick, Trace
 from bn_cli.engines.part import Part
 from bn_cli.engines.problem import Problem
@@ -31,10 +31,7 @@ class Tracer:
             inputs = [self._tables[child] for child in node.children if child in self._tables]
             size, scope = entries(node.scope, sizes), tuple(sorted(node.scope))
             if len(inputs) == len(node.children) and size <= _MAX_MADE and budget.fits(8 * size):
-                if any(table.is_zero for table in inputs):
-                    self._tables[index] = Table.of(Factor(scope, np.zeros([sizes[variable] for variable in scope])))
-                else:
-                    self._tables[index] = backend.contract(inputs[0], [*inputs, Table.one()][1], scope, node.maximise)
+                self._tables[index] = backend.contract(inputs[0], [*inputs, Table.one()][1], scope, node.maximise)
             for child in node.children:
                 if entries(tree.nodes[child].scope, sizes) > _MAX_KEPT:
                     self._tables.pop(child, None)

@@ -91,9 +91,8 @@ void share_among_terms(nanobind::handle out, bn::Index rank, bn::Index rows, bn:
 using Leaf = std::tuple<bn::Index, Scope, nanobind::handle, double>;
 using Step = std::tuple<bn::Index, bn::Index, bn::Index, Scope, Scope, bool, nanobind::handle>;
 
-void compile(bn::Program* program, const std::vector<Leaf>& leaves, nanobind::list steps,
-             const std::vector<std::pair<bn::Index, Scope>>& indicators, const Scope& results, const Scope& maximised,
-             double smallest, int vector_width) {
+void compile(bn::Program* program, const std::vector<Leaf>& leaves, nanobind::list steps, const Scope& indicators,
+             const Scope& results, const Scope& maximised, double smallest, int vector_width) {
     auto& slots = (new (program) bn::Program)->slots;
     for (const auto& [at, scope, values, scale] : leaves) {
         bn::Slot& slot = slots[at];
@@ -109,7 +108,7 @@ void compile(bn::Program* program, const std::vector<Leaf>& leaves, nanobind::li
         const bool in_order = a.size() >= b.size();
         program->steps.emplace_back(out, in_order ? a : b, in_order ? b : a, maximise);
     }
-    for (const auto& [at, possible] : indicators) program->indicators.emplace_back(&slots.at(at), possible);
+    for (const bn::Index at : indicators) program->indicators.push_back(&slots.at(at));
     for (const bn::Index at : results) program->results.push_back(&slots.at(at)), ++slots.at(at).readers;
     program->maximised = maximised, program->smallest = smallest, program->vector_width = vector_width;
 }

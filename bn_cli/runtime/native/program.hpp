@@ -139,8 +139,8 @@ class Step {
 struct Program {
     std::unordered_map<Index, Slot> slots;
     std::deque<Step> steps;
-    std::vector<std::pair<Slot*, Indices>> indicators;  // each with the state that each of its entries stands for
-    std::vector<const Slot*> results;                   // the root first
+    std::vector<Slot*> indicators;
+    std::vector<const Slot*> results;  // the root first
     Indices maximised;
     double smallest;
     int vector_width;
@@ -149,11 +149,11 @@ struct Program {
 
     // Writes log2 of the root's sum and then each result over its sum; and the best states. False as for a step.
     bool run(const Index* findings, double* numbers, Index* chosen) {
-        for (auto& [slot, possible] : indicators) {
+        for (Slot* slot : indicators) {
             const Index finding = *findings++;
             slot->changed = false;
-            for (size_t i = 0; i < possible.size(); ++i) {
-                const double agrees = finding < 0 || finding == possible[i];
+            for (Index i = 0, states = slot->values.size(); i < states; ++i) {
+                const double agrees = finding < 0 || finding == i;
                 slot->changed |= std::exchange(slot->values[i], agrees) != agrees;
             }
         }
