@@ -1,12 +1,12 @@
 """A part as a sum of natural logs, for the engines that work on plain arrays."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from bn_cli.core.budget import Budget
-from bn_cli.core.network import Array, Scope, States
+from bn_cli.core.network import Array, Scope
 from bn_cli.engines.part import Part
 from bn_cli.engines.protocol import Candidate
 
@@ -37,6 +37,3 @@ class Energy:
 
     def candidate(self, states: Sequence[int], log_weight: float) -> Candidate:
         return Candidate(self.log10(log_weight), dict(zip(self.variables, states, strict=True)))
-
-    def states(self, assignment: Mapping[int, int], otherwise: States) -> States:
-        return np.array([assignment.get(v, state) for v, state in zip(self.variables, otherwise.tolist(), strict=True)])

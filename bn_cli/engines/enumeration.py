@@ -32,16 +32,17 @@ _LARGEST_CORE, _MOST_TERMS = 2**40, 2**12
 _SAFE_TOTAL = 2.0**-900  # above this, the terms that underflowed cannot show in the sum
 
 
-def suits(subproblem: Subproblem, budget: Budget) -> bool:
-    backend = backend_name(subproblem.problem.options.backend)
-    seconds = sum([_Layout(part).seconds(backend) for part in subproblem.searches]) / budget.threads
-    return seconds < min(sum([search.best.seconds for search in subproblem.searches.values()]), budget.seconds_left())
-
-
 def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Iterator[Finding]:
-    answers = [Answer.of(0.0)]
-    for part in subproblem.searches:
-        answers.append((yield from _Enumeration(_Layout(part), subproblem.problem.options.backend, budget).run()))
+    options, layouts = subproblem.problem.options, list(map(_Layout, subproblem.searches))
+    backend = backend_name(options.backend)
+    if not options.engine:
+        elimination = sum([search.best.seconds for search in subproblem.searches.values()])
+        seconds = sum([layout.seconds(backend) for layout in layouts]) / budget.threads
+        if seconds >= min(elimination, budget.seconds_left()):
+            return
+    answers = []
+    for layout in layouts:
+        answers.append((yield from _Enumeration(layout, backend, budget).run()))
     yield Finding(combined(answers, 1))
 
 
@@ -102,10 +103,10 @@ class _Layout:
 class _Enumeration:
     """The weight of a state is `row_weights * column_weights * product(left @ right)`, and no factor exceeds one."""
 
-    def __init__(self, layout: _Layout, backend: str | None, budget: Budget) -> None:
+    def __init__(self, layout: _Layout, backend: str, budget: Budget) -> None:
         if not layout.is_feasible:
             raise OutOfReach("There are too many states to enumerate.")
-        self._layout, self._backend, self._budget = layout, backend_name(backend), budget
+        self._layout, self._backend, self._budget = layout, backend, budget
         height, width = int(entries(layout.rows, layout.sizes)), int(entries(layout.columns, layout.sizes))
         depth = sum(layout.ranks)
         budget.require(8 * (height + width) * (depth + 2 * len(layout.rows) + 4 * max(layout.ranks)), "enumeration")

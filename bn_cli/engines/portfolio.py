@@ -16,14 +16,14 @@ from bn_cli.core.budget import Budget, Cancelled, OutOfTime
 from bn_cli.core.units import duration
 from bn_cli.engines.answer import Answer
 from bn_cli.engines.part import Part
-from bn_cli.engines.problem import Subproblem
+from bn_cli.engines.problem import Goal, Subproblem
 from bn_cli.engines.protocol import Finding, Incumbent
 from bn_cli.engines.table import ELIMINATION, ENGINES
 from bn_cli.engines.turns import Turns
-from bn_cli.errors import ImpossibleEvidence, OutOfReach, extra
+from bn_cli.errors import ImpossibleEvidence, OutOfReach
 
 _APPROXIMATION_SECONDS = 60.0  # where the user gives no time limit
-
+_CHILD_DELAY = 0.7  # seconds before a child process starts: by then the order search has made most instances quick
 _TIME_TO_ANSWER = 0.08  # the share of the time limit in which an approximation is put together and written
 _MAX_TIME_TO_ANSWER = 2.0
 _BETWEEN_LOOKS = 0.02
@@ -35,17 +35,15 @@ class _Entrant:
     def __init__(self, name: str, subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> None:
         self.name, self.entry = name, ENGINES[name]
         self.budget = budget.quiet() if self.entry.package else budget  # only the main thread shows progress
-        self.is_running = self.is_suited = True
+        self.is_running = True
         self.refusal: OutOfReach | None = None
         self.turns = self._turns(subproblem, incumbent)
-        self._incumbent, self._account = incumbent, Turns(self.entry.share, self.entry.delay)
+        self._incumbent, self._account = incumbent, Turns(self.entry.share, _CHILD_DELAY if self.entry.package else 0)
         self.due = self._account.due()
 
     def _turns(self, subproblem: Subproblem, incumbent: Incumbent) -> Generator[Finding, None, None]:
         try:
-            self.is_suited = bool(subproblem.problem.options.engine) or self.entry.suits(subproblem, self.budget)
-            if self.is_suited:
-                yield from self.entry.load().solve(subproblem, incumbent, self.budget)
+            yield from self.entry.load().solve(subproblem, incumbent, self.budget)
         except ImpossibleEvidence:
             yield Finding(Answer.impossible())
         except OutOfReach as refusal:
@@ -72,16 +70,14 @@ def race(names: Sequence[str], subproblem: Subproblem, budget: Budget) -> Iterat
     """Better and better answers; without `approximate`, just the exact one. Raises OutOfReach if there is none."""
     options, started = subproblem.problem.options, budget.clock()
     budget, patience = replace(budget, cancellation=Event()), options.patience
-    is_exact = {name: subproblem.goal in ENGINES[name].goals for name in names}
+    is_exact = {name: subproblem.goal in ENGINES[name].exact for name in names}
     if options.approximate and not all(is_exact.values()):
         budget = budget.child(budget.seconds_left() - min(_TIME_TO_ANSWER * budget.time_limit, _MAX_TIME_TO_ANSWER))
     if options.approximate:
         patience = _APPROXIMATION_SECONDS if options.time_limit is None else options.time_limit
     incumbent = Incumbent(subproblem.part.task, _plain_bound(subproblem.part))
     entrants = [
-        _Entrant(name, subproblem, incumbent, budget if is_exact[name] else budget.child(patience))
-        for name in names
-        if ENGINES[name].is_installed
+        _Entrant(name, subproblem, incumbent, budget if is_exact[name] else budget.child(patience)) for name in names
     ]
     announced = 0
     with ExitStack() as stack:
@@ -95,7 +91,7 @@ def race(names: Sequence[str], subproblem: Subproblem, budget: Budget) -> Iterat
     if (answer := incumbent.answer()) and (options.approximate or incumbent.is_exact):
         yield answer
     else:
-        raise _refusal(names, entrants, subproblem, budget.clock() - started, budget)
+        raise _refusal(entrants, subproblem.goal, budget.clock() - started, budget)
 
 
 def _plain_bound(part: Part) -> float:
@@ -131,23 +127,19 @@ def _schedule(entrants: Sequence[_Entrant], budget: Budget, until: float) -> Gen
             entrant.turns.close()
 
 
-def _refusal(
-    names: Sequence[str], entrants: Sequence[_Entrant], subproblem: Subproblem, seconds: float, budget: Budget
-) -> OutOfReach:
+def _refusal(entrants: Sequence[_Entrant], goal: Goal, seconds: float, budget: Budget) -> OutOfReach:
     """Each engine's reason, and what would help."""
-    if any(subproblem.goal not in entrant.entry.goals for entrant in entrants):
+    if any(goal not in entrant.entry.exact for entrant in entrants):
         return OutOfReach(
             "found no answer within the limits, not even an approximate one; raise `time_limit` or `memory`"
         )
     lines, timed_out = [], budget.seconds_left() <= 0
-    for entrant in [entrant for entrant in entrants if entrant.is_suited]:
+    for entrant in entrants:
         if entrant.refusal and (entrant.name == ELIMINATION or not isinstance(entrant.refusal, OutOfTime)):
             lines.append(str(entrant.refusal))
-        else:
+        elif entrant.refusal or (entrant.is_running and entrant.entry.is_installed):
             advice = "" if timed_out else "; `patience` gives it longer"
             lines.append(f"{entrant.name} found no exact answer in {duration(seconds)}{advice}.")
-    missing = [ENGINES[name] for name in names if not ENGINES[name].is_installed]
-    lines += [f"{entry.promise}. It needs {extra('search')}" for entry in missing if entry.suits(subproblem, budget)]
-    if any(subproblem.goal in entry.inexact for entry in ENGINES.values()):
+    if any(goal in entry.inexact for entry in ENGINES.values()):
         lines.append("`approximate` gives bounds or an estimate.")
     return (OutOfTime if timed_out else OutOfReach)("\n".join(lines))

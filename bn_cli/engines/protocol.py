@@ -7,16 +7,15 @@ from enum import IntEnum
 from threading import Lock
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import Array, Scope
 from bn_cli.engines.answer import Answer
 from bn_cli.engines.problem import Subproblem
+from bn_cli.engines.table import LOCAL_SEARCH
 from bn_cli.planning.task import Task
 
-ROUNDING = 1e-11  # relative to a logarithm; bounds are widened by this
 AT_ONCE = -math.inf  # for `next_turn`: it finishes what this one began
+_ROUNDING = 1e-11  # relative to a logarithm; bounds are widened by this
 _CLOSING = 0.7  # a bound that leaves no more than this of the gap is a gain
 _MAX_STARTS = 4
 
@@ -32,9 +31,17 @@ class Trust(IntEnum):
     """The rank of an estimate."""
 
     UNSETTLED = 0  # belief propagation that still swings
-    ROUGH = 1  # the beliefs of mini-buckets, or importance weights of which a few outweigh the rest
-    PROPAGATED = 2
-    SAMPLED = 3  # importance weights of which many count
+    ROUGH = 1  # belief propagation; or importance weights of which a few outweigh the rest
+    SAMPLED = 2  # importance weights of which many count
+
+
+class Estimate(NamedTuple):
+    """Of a sum, or of marginals."""
+
+    trust: Trust
+    log10_value: float
+    width: int  # of the tables behind it
+    marginals: Mapping[Scope, Array] = {}
 
 
 class Finding(NamedTuple):
@@ -43,11 +50,18 @@ class Finding(NamedTuple):
     answer: Answer | None = None  # an exact one, which ends the work
     candidate: Candidate | None = None
     log10_upper: float = math.inf
-    log10_estimate: float = -math.inf  # of a sum
-    marginals: Mapping[Scope, Array] | None = None  # estimates
-    trust: Trust = Trust.ROUGH  # in those estimates, which replace none that have more
-    width: int = 0  # of the tables behind those
+    estimate: Estimate | None = None
     next_turn: float = 0.0  # its predicted seconds, where it will be long
+
+
+class Engine(Protocol):
+    """A module of `engines`, listed in `table.ENGINES`."""
+
+    def solve(self, subproblem: Subproblem, incumbent: "Incumbent", budget: Budget) -> Iterator[Finding]:
+        """Yields after each turn, when others may run. Returns at once from a problem that suits others better.
+
+        May raise OutOfReach, with its reason, or ImpossibleEvidence.
+        """
 
 
 class Incumbent:
@@ -57,12 +71,11 @@ class Incumbent:
         self.best = Candidate(-math.inf, {})
         self.log10_upper = log10_upper
         self.changes = 0  # how many findings have changed the answer
-        self.starts = deque[tuple[str, Candidate]](maxlen=_MAX_STARTS)  # each engine's latest, better or not
+        self.starts = deque[Candidate](maxlen=_MAX_STARTS)  # for local search: the others' latest, better or not
         self._task = task
         self._proved: Answer | None = None
-        self._estimate, self._trust = -math.inf, Trust.UNSETTLED
-        self._marginals: Mapping[Scope, Array] = {}
-        self._engine, self._width = "", 0
+        self._finder = ""  # the engine of `best`
+        self._estimates: dict[tuple[str, Trust], Estimate] = {}  # each engine's latest of each rank
         self._lock = Lock()
 
     @property
@@ -72,7 +85,7 @@ class Incumbent:
 
     @property
     def _slack(self) -> float:
-        return ROUNDING * (1 + abs(self.log10_upper)) if self.log10_upper < math.inf else 0.0
+        return _ROUNDING * (1 + abs(self.log10_upper)) if self.log10_upper < math.inf else 0.0
 
     def improves(self, candidate: Candidate | None) -> bool:
         """Of equals, one that fixes fewer variables is the better: its value may be the true one."""
@@ -87,41 +100,37 @@ class Incumbent:
             if finding.answer:
                 self._proved = self._proved or finding.answer._replace(engine=engine)
                 return True
-            estimate = finding.marginals if self._task.asked else finding.log10_estimate > -math.inf
-            estimates, improves = bool(estimate) and finding.trust >= self._trust, self.improves(finding.candidate)
-            self.changes += improves or estimates or finding.log10_upper < self.log10_upper
-            bounds_only = not (self._engine or self._task.asked) and (improves or finding.log10_upper < math.inf)
-            if improves if self._task.maximised else estimates or bounds_only:
-                self._engine, self._width = engine, finding.width
-            if finding.candidate:
-                self.starts.append((engine, finding.candidate))
-                self.best = finding.candidate if improves else self.best
-            if estimates:
-                self._estimate, self._marginals = finding.log10_estimate, finding.marginals or {}
-                self._trust = finding.trust
+            if finding.candidate and engine != LOCAL_SEARCH:
+                self.starts.append(finding.candidate)
+            if (improves := self.improves(finding.candidate)) and finding.candidate:
+                self.best, self._finder = finding.candidate, engine
+            if finding.estimate:
+                self._estimates[engine, finding.estimate.trust] = finding.estimate
             lower, upper = self.best.log10_value, self.log10_upper
             self.log10_upper = min(upper, finding.log10_upper)
+            self.changes += improves or bool(finding.estimate) or self.log10_upper < upper
             return improves or self.log10_upper - lower < _CLOSING * (upper - lower)
 
     def answer(self) -> Answer | None:
-        """None while there is no estimate of what is asked, or for a maximum no possible assignment."""
-        task, (lower, states), upper = self._task, self.best, self.log10_upper
-        if self._proved or not self._engine:
-            return self._proved
-        if task.maximised:
-            answer = Answer.of(lower, {variable: states[variable] for variable in task.maximised})
-            valued = self.is_exact or len(states) == len(task.maximised)
-        else:
-            middle = (lower + upper) / 2 if lower > -math.inf else upper
-            guess = max(self._estimate, lower) if self._estimate > -math.inf else middle
-            marginals = {scope: marginal[None] for scope, marginal in self._marginals.items()}
-            answer, valued = Answer(np.array([[min(guess, upper)]]), marginals), False
-        bounds = None if self.is_exact else (lower - self._slack, upper + self._slack)
-        return answer._replace(bounds=bounds, valued=valued, engine=self._engine, width=self._width)
+        """None while there is neither a possible assignment nor an estimate."""
+        with self._lock:
+            if self._proved or not (self._finder or self._estimates):
+                return self._proved
+            bounds = self.best.log10_value - self._slack, self.log10_upper + self._slack
+            answer = self._best_assignment() if self._task.maximised else self._best_estimate()
+            return answer._replace(bounds=None if self.is_exact else bounds)
 
+    def _best_assignment(self) -> Answer:
+        (value, states), maximised = self.best, self._task.maximised
+        answer = Answer.of(value, {variable: states[variable] for variable in maximised})
+        return answer._replace(engine=self._finder, valued=self.is_exact or len(states) == len(maximised))
 
-class Engine(Protocol):
-    """A module of `engines`, listed in `table.ENGINES`."""
-
-    def solve(self, subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Iterator[Finding]:
-        """Yields after each turn, when others may run. May raise OutOfReach, with its reason, or ImpossibleEvidence."""
+    def _best_estimate(self) -> Answer:
+        """Of two that are trusted alike the larger wins, because importance sampling is seldom much too high."""
+        estimates = self._estimates or {(self._finder, Trust.ROUGH): Estimate(Trust.ROUGH, -math.inf, 0)}
+        (engine, _), estimate = max(estimates.items(), key=lambda item: (item[1].trust, item[1].log10_value))
+        lower, upper = self.best.log10_value, self.log10_upper
+        middle = (lower + upper) / 2 if lower > -math.inf else upper
+        value = min(max(estimate.log10_value, lower), upper) if estimate.log10_value > -math.inf else middle
+        marginals = {scope: marginal[None] for scope, marginal in estimate.marginals.items()}
+        return Answer.of(value)._replace(distributions=marginals, valued=False, engine=engine, width=estimate.width)

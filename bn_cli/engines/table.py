@@ -5,24 +5,20 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from bn_cli.core.budget import Budget
 from bn_cli.core.options import Options
 from bn_cli.errors import InputError, extra
 
 if TYPE_CHECKING:
-    from bn_cli.engines.problem import Goal, Subproblem
+    from bn_cli.engines.problem import Goal
     from bn_cli.engines.protocol import Engine
 
 
 class Entry(NamedTuple):
     module: str  # imported only when it is needed
-    goals: "tuple[Goal, ...]"  # that it answers exactly
     share: float  # of the time, against the others in a portfolio
-    inexact: "tuple[Goal, ...]" = ()  # goals for which it is of use only with `approximate`
-    delay: float = 0.0  # the seconds that the leading engine has had when this one starts
-    package: str | None = None  # of the extra `search`. It runs in a child process, so beside the others if it can
-    promise: str = ""  # what a refusal says of it, where that package is missing
-    selective: bool = False  # whether its module's `suits` says which problems to leave to the others
+    exact: "tuple[Goal, ...]" = ()  # the goals that it answers exactly
+    inexact: "tuple[Goal, ...]" = ()  # those for which it is of use only with `approximate`
+    package: str | None = None  # of the extra `search`, which runs in a child process
 
     @property
     def is_installed(self) -> bool:
@@ -31,38 +27,18 @@ class Entry(NamedTuple):
     def load(self) -> "Engine":
         return cast("Engine", import_module(f"bn_cli.engines.{self.module}"))
 
-    def suits(self, subproblem: "Subproblem", budget: Budget) -> bool:
-        return not self.selective or import_module(f"bn_cli.engines.{self.module}").suits(subproblem, budget)
-
 
 ELIMINATION, LIFTED = "elimination", "lifted"  # the second answers relational models before they come here
 LOCAL_SEARCH = "local-search"
 
 ENGINES: Mapping[str, Entry] = {
-    LOCAL_SEARCH: Entry("local.engine", (), 0.7, inexact=("mpe", "map")),
-    "belief-propagation": Entry("propagation.engine", (), 0.4, inexact=("pr", "bel")),
-    "mini-buckets": Entry("minibucket.engine", (), 0.1, inexact=("pr", "bel", "mpe", "map")),
-    ELIMINATION: Entry("elimination.engine", ("pr", "bel", "joint", "mpe", "map", "top"), 1.0),
-    "enumeration": Entry("enumeration", ("pr", "bel"), 20.0, selective=True),
-    "ganak": Entry(
-        "ganak",
-        ("pr", "bel"),
-        1.0,
-        delay=0.7,
-        package="pyganak",
-        promise="Model counting often answers where most tables have zeros, as here",
-        selective=True,
-    ),
-    "toulbar2": Entry(
-        "toulbar",
-        ("mpe",),
-        0.5,
-        inexact=("map",),
-        delay=0.7,  # by then the order search has made most instances quick
-        package="pytoulbar2",
-        promise="Search often proves an mpe that is too wide for this",
-    ),
-    "toulbar2-vns": Entry("toulbar_vns", (), 0.15, inexact=("mpe", "map"), delay=4.0, package="pytoulbar2"),
+    LOCAL_SEARCH: Entry("local.engine", 0.7, inexact=("mpe", "map")),
+    "belief-propagation": Entry("propagation.engine", 0.4, inexact=("pr", "bel")),
+    "mini-buckets": Entry("minibucket.engine", 0.1, inexact=("pr", "mpe", "map")),
+    ELIMINATION: Entry("elimination.engine", 1.0, exact=("pr", "bel", "joint", "mpe", "map", "top")),
+    "enumeration": Entry("enumeration", 20.0, exact=("pr", "bel")),
+    "ganak": Entry("external.ganak", 1.0, exact=("pr", "bel"), package="pyganak"),
+    "toulbar2": Entry("external.toulbar", 0.5, exact=("mpe",), inexact=("map",), package="pytoulbar2"),
 }
 
 _GOAL_NAMES = {"joint": "a joint", "top": "the K best"}
@@ -72,7 +48,7 @@ def eligible(goal: "Goal", options: Options) -> list[str]:
     """The engines that may work on a hard problem, installed or not."""
     names = []
     for name, entry in ENGINES.items():
-        is_exact = goal in entry.goals and (name == ELIMINATION or not options.directs_elimination)
+        is_exact = goal in entry.exact and (name == ELIMINATION or not options.directs_elimination)
         if is_exact or (goal in entry.inexact and options.approximate):
             names.append(name)
     return names
@@ -84,12 +60,11 @@ def check_choice(name: str, goal: "Goal", options: Options) -> None:
         raise InputError("the engine lifted is for relational models")
     if name not in ENGINES:
         raise InputError(f"unknown engine {name!r}; the engines are {', '.join([*ENGINES, LIFTED])}")
-    if goal not in (entry := ENGINES[name]).goals + entry.inexact:
+    if goal not in (entry := ENGINES[name]).exact + entry.inexact:
         raise InputError(f"the engine {name} does not answer {_GOAL_NAMES.get(goal, goal)}")
+    if goal in entry.inexact and not options.approximate:
+        raise InputError(f"the engine {name} needs `approximate`")
     if name not in eligible(goal, options):
-        cause = (
-            "needs `approximate`" if goal in entry.inexact else "takes no `order`, `condition`, `max_width` or `trace`"
-        )
-        raise InputError(f"the engine {name} {cause}")
+        raise InputError(f"the engine {name} takes no `order`, `condition`, `max_width` or `trace`")
     if not entry.is_installed:
         raise InputError(f"the engine {name} needs {extra('search')}")

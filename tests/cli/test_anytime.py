@@ -4,13 +4,15 @@ import os
 import signal
 import subprocess
 import time
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-from enumeration import BN, grid, saved
+from enumeration import BN, grid, network_of, saved
 
+from bn_cli.core.network import Factor
 from bn_cli.engines.table import ENGINES
 
 
@@ -26,17 +28,26 @@ def until(condition, process):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("name", [name for name, entry in ENGINES.items() if entry.inexact or entry.package])
+def is_busy(process):
+    return sum(process.cpu_times()[:2]) > 0.6
+
+
+@pytest.mark.parametrize("name", [*ENGINES, "portfolio"])
 def test_ctrl_c_leaves_no_traceback_and_no_child(hard, name):
-    if not (entry := ENGINES[name]).is_installed:
+    if not (entry := ENGINES.get(name, ENGINES["toulbar2"])).is_installed:
         pytest.skip(f"needs {entry.package}")
-    command = [*BN, (entry.goals + entry.inexact)[0], hard, "--approximate", "--engine", name]
-    with psutil.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
-        until(process.children if entry.package else lambda: sum(process.cpu_times()) > 0.6, process)
+    if name in ("elimination", "enumeration"):  # which refuse at once what they cannot finish
+        rng = np.random.default_rng(0)
+        pairs = [Factor(pair, rng.uniform(1, 2, (2, 2))) for pair in combinations(range(37), 2)]
+        saved(network_of([2] * 37, pairs), hard)
+    chosen = ["--engine", name] if name in ENGINES else ["--threads", "2"]
+    command = [*BN, (entry.exact + entry.inexact)[0], hard, "--approximate", "--memory", "1G", *chosen]
+    with psutil.Popen(command, stderr=subprocess.PIPE) as process:
+        until(process.children if entry.package else lambda: is_busy(process), process)
+        children = process.children()
         process.send_signal(signal.SIGINT)
-        assert b"Traceback" not in process.communicate(timeout=20)[1] and process.returncode == 130
-    with pytest.raises(ProcessLookupError):
-        os.killpg(process.pid, 0)
+        assert not process.communicate(timeout=20)[1] and process.returncode == 130
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=5)[1])
 
 
 def test_the_limit_of_2014_is_on_processor_time_and_the_result_is_there_before_it(hard, write):

@@ -13,7 +13,6 @@ from bn_cli.core.query import Query
 from bn_cli.engines.elimination import job
 from bn_cli.engines.minibucket import engine
 from bn_cli.engines.minibucket.bound import MiniBucketPass
-from bn_cli.engines.minibucket.feasible import feasible_assignment
 from bn_cli.engines.minibucket.partition import Partition
 from bn_cli.engines.minibucket.sampling import draw
 from bn_cli.engines.portfolio import race
@@ -68,26 +67,23 @@ def test_every_round_encloses_the_truth_and_the_last_meets_it(monkeypatch):
     assert open_gaps > 40
 
 
-def test_backtracking_finds_an_assignment_where_draws_meet_only_zeros():
+def test_there_is_a_lower_bound_where_draws_meet_only_zeros(small_buckets):
     rng = np.random.default_rng(8)
     hidden = rng.integers(3, size=40)
     pairs = [pair for pair in rng.integers(40, size=(260, 2)).tolist() if hidden[pair[0]] != hidden[pair[1]]]
     colouring = network_of([3] * 40, [Factor(tuple(pair), 1 - np.eye(3)) for pair in pairs])
     part = subproblem(colouring).part
     buckets = MiniBucketPass(part, Partition(part.task, range(40), 9), None, Budget())
-    assert draw(buckets, 50, rng).log10_estimate() == -math.inf
-    colours = feasible_assignment(buckets)
-    assert all(colours[first] != colours[second] for first, second in pairs)
+    assert draw(buckets, 50, rng).estimate(0).log10_value == -math.inf
+    assert pr(colouring, {}, Options(approximate=True, max_width=1)).log10_lower > -1e-6
 
 
-def test_marginals_improve_to_the_exact_ones():
-    network = grid(np.random.default_rng(2), 4)
-    part = subproblem(network, asked=range(16)).part
-    truth, errors = Joint(network, {}), []
-    for size in (4, 32):
-        found = MiniBucketPass(part, Partition(part.task, range(16), size), None, Budget()).marginals()
-        errors.append(np.mean([abs(found[(variable,)] - truth.posterior([variable])).max() for variable in range(16)]))
-    assert 1e-4 < errors[0] < 0.15 and errors[1] < 1e-12
+def test_the_first_upper_bound_comes_with_a_useful_lower_one(small_buckets, monkeypatch):
+    """Propagation's larger rounds wait for it, and so a short time limit cannot fall between the two."""
+    monkeypatch.setattr("bn_cli.engines.propagation.engine._MAX_SIZE", 2**18)
+    network = grid(np.random.default_rng(4), 4, strength=2)
+    first, second, *_ = results(network, Query("pr"), Options(approximate=True), Budget())
+    assert second.log10_upper < first.log10_upper and second.log10_lower > Joint(network, {}).log10_pr - 1.5
 
 
 def test_branch_and_bound_skips_slices_and_keeps_the_best(as_if_large, monkeypatch):
@@ -115,7 +111,7 @@ def small_buckets(too_wide, monkeypatch):
     monkeypatch.setattr(engine, "_GROWTHS", ())
     monkeypatch.setattr("bn_cli.engines.local.engine._PATIENCE", 5)
     monkeypatch.setattr("bn_cli.engines.propagation.engine._MAX_SIZE", 0)
-    monkeypatch.setattr("bn_cli.engines.enumeration.suits", lambda *_: False)
+    monkeypatch.setattr("bn_cli.engines.enumeration._LARGEST_CORE", 0)
 
 
 def test_results_say_that_they_are_not_exact(small_buckets, monkeypatch):

@@ -40,7 +40,7 @@ def check(result, truth, query):
 ENGINE_GOALS = [
     (name, goal)
     for name, entry in ENGINES.items()
-    for goal in entry.goals + entry.inexact
+    for goal in entry.exact + entry.inexact
     if goal in ("pr", "bel", "mpe", "map")
 ]
 
@@ -178,8 +178,8 @@ def test_ganak_counts_far_outside_the_range_of_a_double(weight):
 
 def test_ganak_answers_what_elimination_refuses_where_most_tables_have_zeros(too_wide, monkeypatch):
     pytest.importorskip("pyganak")
-    monkeypatch.setattr("bn_cli.engines.ganak._WORTH_COUNTING", 0)
-    monkeypatch.setattr("bn_cli.engines.enumeration.suits", lambda *_: False)
+    monkeypatch.setattr("bn_cli.engines.external.ganak._WORTH_COUNTING", 0)
+    monkeypatch.setattr("bn_cli.engines.enumeration._LARGEST_CORE", 0)
     cycle = network_of([3] * 5, [Factor((at, (at + 1) % 5), 1 - np.eye(3)) for at in range(5)])
     result = pr(cycle, {}, Options())
     assert result.stats.engine == "ganak" and result.log10_pr == pytest.approx(math.log10(2**5 - 2))

@@ -1,7 +1,5 @@
 """Belief propagation against enumeration, and the choice among estimates."""
 
-import math
-
 import numpy as np
 import pytest
 from asking import subproblem
@@ -13,7 +11,7 @@ from bn_cli.engines.energy import Energy
 from bn_cli.engines.minibucket.partition import Partition
 from bn_cli.engines.propagation.beliefs import Beliefs
 from bn_cli.engines.propagation.regions import factor_graph, join_graph
-from bn_cli.engines.protocol import Finding, Incumbent, Trust
+from bn_cli.engines.protocol import Estimate, Finding, Incumbent, Trust
 from bn_cli.ordering.graph import component_leaders
 from bn_cli.planning.task import Task
 
@@ -67,14 +65,15 @@ def test_the_regions_of_each_variable_form_a_tree(monkeypatch):
             assert len(set(component_leaders([*links, *[[at] for at in holders]]).values())) == 1
 
 
-def test_an_estimate_gives_way_only_to_one_that_is_trusted_as_much_and_keeps_within_the_bounds():
+def test_the_most_trusted_estimate_wins_and_keeps_within_the_bounds():
     incumbent = Incumbent(Task([], {}), log10_upper=10)
-    for estimate, trust, kept in [
-        (1, Trust.ROUGH, 1),
-        (2, Trust.UNSETTLED, 1),
-        (3, Trust.PROPAGATED, 3),
-        (4, Trust.ROUGH, 3),
-        (math.pi * 10, Trust.SAMPLED, 10),
+    for engine, estimate, trust, kept in [
+        ("sampling", 2, Trust.ROUGH, 2),
+        ("propagation", 5, Trust.UNSETTLED, 2),
+        ("propagation", 3, Trust.ROUGH, 3),
+        ("propagation", 1, Trust.ROUGH, 2),
+        ("sampling", 0, Trust.SAMPLED, 0),
+        ("sampling", 30, Trust.SAMPLED, 10),
     ]:
-        incumbent.offer("any", Finding(log10_estimate=estimate, trust=trust))
+        incumbent.offer(engine, Finding(estimate=Estimate(trust, estimate, 0)))
         assert incumbent.answer().log10_value == kept

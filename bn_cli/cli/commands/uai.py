@@ -12,7 +12,7 @@ from bn_cli.cli.request import Request
 from bn_cli.cli.writers.layout import Cases, Layout
 from bn_cli.cli.writers.uai import inexactness, write
 from bn_cli.core import units
-from bn_cli.engines.child import processor_seconds
+from bn_cli.engines.external.child import processor_seconds
 from bn_cli.errors import InputError
 from bn_cli.formats.data.solutions import EXTENSIONS
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from bn_cli.core.budget import Budget
 from bn_cli.engines.energy import Energy
 from bn_cli.engines.local.joint import JointSearch
@@ -9,7 +11,6 @@ from bn_cli.engines.local.marginal import MarginalSearch
 from bn_cli.engines.local.walker import Walker
 from bn_cli.engines.problem import Subproblem
 from bn_cli.engines.protocol import Finding, Incumbent
-from bn_cli.engines.table import LOCAL_SEARCH
 from bn_cli.engines.turns import Turns
 
 _PATIENCE = 3000  # turns without a gain
@@ -23,10 +24,9 @@ def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Itera
     joint_turns, marginal_turns, stale = Turns(1.0), Turns(1.0), 0
     while stale < _PATIENCE:
         started, theirs = budget.clock(), None
-        while incumbent.starts and theirs is None:
-            engine, candidate = incumbent.starts.pop()
-            if engine != LOCAL_SEARCH:
-                joint.admit(theirs := energy.states(candidate.assignment, joint.best))
+        if incumbent.starts:
+            assignment = incumbent.starts.pop().assignment
+            joint.admit(theirs := np.array([assignment[variable] for variable in energy.variables]))
         if marginal and (theirs is not None or marginal_turns.due() < joint_turns.due()):
             found = marginal.step(theirs) or walker.candidate(joint.best)
             marginal_turns.record(budget.clock() - started, gained := incumbent.improves(found))

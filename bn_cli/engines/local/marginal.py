@@ -1,17 +1,26 @@
 """Local search for map, from projections of good joint assignments (Park and Darwiche, 2004)."""
 
+from contextlib import suppress
+from functools import cached_property
+
 import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import States
+from bn_cli.core.options import Options
+from bn_cli.engines.cutset import cutset_bound, sum_given
 from bn_cli.engines.energy import Energy
 from bn_cli.engines.local.joint import JointSearch
 from bn_cli.engines.local.walker import Walker
 from bn_cli.engines.problem import Subproblem
 from bn_cli.engines.protocol import Candidate
-from bn_cli.engines.valuing import Valuer
+from bn_cli.errors import OutOfReach
+from bn_cli.planning.plan import Plan
+from bn_cli.planning.planner import Planner
+from bn_cli.planning.search import Search
 
 _MIN_CLIMB = 0.05  # seconds
+_PLANNING_SHARE = 0.2  # of the time left
 _CUTSET_BUCKET, _CUTSET_SECONDS = 2**18, 1.0  # for a lower bound, where the true value is out of reach
 
 
@@ -22,7 +31,7 @@ class MarginalSearch:
         self, subproblem: Subproblem, energy: Energy, walker: Walker, joint: JointSearch, budget: Budget
     ) -> None:
         self._variables, self._walker, self._joint, self._clock = energy.variables, walker, joint, budget.clock
-        self._valuer = Valuer(subproblem, budget)
+        self._subproblem, self._budget = subproblem, budget
         self._summed = np.array([variable not in subproblem.part.task.maximised for variable in energy.variables])
         self._best = self._projected = joint.best
         self._found: Candidate | None = None
@@ -36,12 +45,27 @@ class MarginalSearch:
             states = walker.descended_with_sums(states, self._summed, hot * max(2 * left - 1, 0))
         assignment, best = dict(zip(self._variables, states.tolist(), strict=True)), self._found
         if not (best and best.assignment.items() <= assignment.items()):
-            found = self._valuer.lower_bound(assignment, _CUTSET_BUCKET, _CUTSET_SECONDS)
+            found = self._valued(assignment)
             if best:  # the first time it plans too
                 self._seconds = max(2 * (self._clock() - until), _MIN_CLIMB)
             if found and (not best or found.log10_value >= best.log10_value):
                 self._best, self._found = states, found
         return self._found
+
+    def _valued(self, states: dict[int, int]) -> Candidate | None:
+        if not self._plan:
+            return cutset_bound(self._subproblem, states, _CUTSET_BUCKET, _CUTSET_SECONDS, self._budget)
+        fixed = {variable: states[variable] for variable in self._subproblem.part.task.maximised}
+        return sum_given(self._subproblem, fixed, self._plan, self._budget)
+
+    @cached_property
+    def _plan(self) -> Plan | None:
+        """For the sum under any states of the maximised variables, unless that is out of reach."""
+        part, brief = self._subproblem.part, self._budget.child(_PLANNING_SHARE * self._budget.seconds_left())
+        task = part.given(dict.fromkeys(part.task.maximised, 0))[0].task
+        with suppress(OutOfReach):
+            return Planner(Options(approximate=True), brief).plan(Search(task, Options(), brief).finish(brief))
+        return None
 
     def _start(self) -> tuple[States, float]:
         """With the noise under which it begins."""

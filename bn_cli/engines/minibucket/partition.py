@@ -20,13 +20,7 @@ class MiniBucket:
 
 
 def shared_scope(mini_buckets: Sequence[MiniBucket]) -> Scope:
-    return tuple(
-        [
-            variable
-            for variable in mini_buckets[0].scope
-            if all(variable in mini_bucket.scope for mini_bucket in mini_buckets)
-        ]
-    )
+    return tuple([v for v in mini_buckets[0].scope if all(v in one.scope for one in mini_buckets)])
 
 
 class Partition:
@@ -51,20 +45,19 @@ class Partition:
         for variable in order:
             mini_buckets = self.buckets[variable] = []
             for slot in sorted(waiting.pop(variable), key=lambda slot: -entries(scopes[slot], task.sizes)):
-                self._place(slot, scopes[slot], mini_buckets, max_entries)
+                self._place(slot, scopes[slot], mini_buckets)
             for mini_bucket in mini_buckets:
                 mini_bucket.scope = tuple(sorted(mini_bucket.scope, key=position.__getitem__))
                 mini_bucket.message = file(mini_bucket.scope[1:])
         self._tables = len(scopes)
 
-    def _place(self, slot: int, scope: Scope, mini_buckets: list[MiniBucket], max_entries: float) -> None:
+    def _place(self, slot: int, scope: Scope, mini_buckets: list[MiniBucket]) -> None:
         """In the mini-bucket that it enlarges least, if one has room."""
         sizes = self._task.sizes
-        growths = [
-            (entries(set(scope).difference(mini_bucket.scope), sizes), at)
-            for at, mini_bucket in enumerate(mini_buckets)
+        growths = [(entries(set(scope).difference(one.scope), sizes), at) for at, one in enumerate(mini_buckets)]
+        fits = [
+            (by, at) for by, at in growths if by == 1 or by * entries(mini_buckets[at].scope, sizes) <= self.max_entries
         ]
-        fits = [(by, at) for by, at in growths if by == 1 or by * entries(mini_buckets[at].scope, sizes) <= max_entries]
         if not fits:
             mini_buckets.append(MiniBucket(()))
         mini_bucket = mini_buckets[min(fits)[1] if fits else -1]
@@ -73,36 +66,29 @@ class Partition:
 
     @property
     def is_exact(self) -> bool:
-        return all(len(mini_buckets) == 1 for mini_buckets in self.buckets.values())
+        return all(len(bucket) == 1 for bucket in self.buckets.values())
 
     @property
     def width(self) -> int:
-        return max([len(one.scope) for mini_buckets in self.buckets.values() for one in mini_buckets]) - 1
+        return max([len(one.scope) for bucket in self.buckets.values() for one in bucket]) - 1
 
     @cached_property
     def _bucket_entries(self) -> list[float]:
-        return [
-            sum([entries(mini_bucket.scope, self._task.sizes) for mini_bucket in mini_buckets])
-            for mini_buckets in self.buckets.values()
-        ]
+        return [sum([entries(one.scope, self._task.sizes) for one in bucket]) for bucket in self.buckets.values()]
 
     @property
     def seconds(self) -> float:
-        once = cost.PER_MINI_BUCKET_ENTRY * sum(self._bucket_entries) + cost.PER_MINI_BUCKET_TABLE * self._tables
-        return once * (cost.BACKWARD_FACTOR if self._task.asked else 1)
+        return cost.PER_MINI_BUCKET_ENTRY * sum(self._bucket_entries) + cost.PER_MINI_BUCKET_TABLE * self._tables
 
     @property
     def is_cheap(self) -> bool:
         """Its arithmetic takes not much longer than handling its tables, so smaller mini-buckets would save little."""
-        return cost.PER_MINI_BUCKET_ENTRY * sum(self._bucket_entries) < 2 * cost.PER_MINI_BUCKET_TABLE * self._tables
+        return self.seconds < 3 * cost.PER_MINI_BUCKET_TABLE * self._tables
 
     @property
     def peak_bytes(self) -> float:
-        """The messages and cost shifts, their beliefs for marginals, and the few copies of one bucket."""
-        sizes, kept = self._task.sizes, 0.0
-        for mini_buckets in self.buckets.values():
-            kept += sum([entries(mini_bucket.scope[1:], sizes) for mini_bucket in mini_buckets]) * (
-                2 if self._task.asked else 1
-            )
-            kept += len(mini_buckets) * entries(shared_scope(mini_buckets), sizes) if len(mini_buckets) > 1 else 0
+        """The messages and cost shifts, and the few copies of one bucket."""
+        scopes = [one.scope[1:] for bucket in self.buckets.values() for one in bucket]
+        scopes += [shared_scope(bucket) for bucket in self.buckets.values() if len(bucket) > 1 for _ in bucket]
+        kept = sum([entries(scope, self._task.sizes) for scope in scopes])
         return 8 * _FRAGMENTATION * (kept + 5 * max(self._bucket_entries))

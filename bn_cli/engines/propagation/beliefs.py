@@ -16,6 +16,7 @@ from bn_cli.errors import ImpossibleEvidence
 
 _FLOOR = -200.0  # of the log of a message, so that every belief can recover
 _MAX_LAYERS = 300
+_BYTES_PER_ENTRY = 120  # of a region, with the positions for its links
 _UNDAMPED_SWEEPS, _DAMPING = 3, 0.3
 
 
@@ -34,6 +35,8 @@ class Beliefs:
     """The logs of all regions' beliefs, in one array that leaves out the zeros."""
 
     def __init__(self, energy: Energy, graph: RegionGraph, budget: Budget) -> None:
+        entries = sum([math.prod([energy.sizes[v] for v in region.scope]) for region in graph.regions])
+        budget.require(_BYTES_PER_ENTRY * entries, "belief propagation")
         self._sizes, self._graph, self._budget, self._sweeps = energy.sizes, graph, budget, 0
         tables, logs, self._kept = list(energy.tables.items()), [], list[States]()
         for scope, positions in graph.regions:

@@ -18,16 +18,15 @@ from bn_cli.engines.minibucket.partition import Partition
 from bn_cli.engines.problem import Subproblem
 from bn_cli.engines.propagation.beliefs import Beliefs
 from bn_cli.engines.propagation.regions import RegionGraph, factor_graph, join_graph
-from bn_cli.engines.protocol import AT_ONCE, Finding, Incumbent, Trust
+from bn_cli.engines.protocol import AT_ONCE, Estimate, Finding, Incumbent, Trust
 from bn_cli.ordering.greedy import weighted_min_fill
 from bn_cli.planning.task import Task
 
 _FIRST_SIZE, _GROWTH, _MAX_SIZE = 2**12, 1.3, 2**18  # entries of a region
 _FIRST_ENTRIES = 2**23  # in a large model regions start smaller: so many entries, shared among the tables
-_BYTES_PER_ENTRY = 120  # of a region, with the positions for its links
 _PLAIN_SWEEPS, _MAX_SWEEPS = 5, 10
 _SETTLED = 1.5 * math.log(10)  # an estimate that the last sweep moved further is not to be trusted
-_MIN_ROUNDS, _BRIEF = 3, 0.3  # on join graphs, before others get a turn; if one takes no more than so many seconds
+_MIN_ROUNDS, _BRIEF = 3, 0.3  # for marginals, before others get a turn; if one takes no more than so many seconds
 _NEXT_ROUND = 1.7  # its time, over that of the last
 
 
@@ -36,23 +35,18 @@ def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Itera
     started, total, sums = budget.clock(), 0.0, np.zeros(sum(energy.sizes) if asked else 2)
     possible = Walker(energy, subproblem.problem.options.backend, budget).any_possible()
     for done, (graph, sweeps, weight) in enumerate(_rounds(subproblem, energy, budget)):
-        sizes = [math.prod([energy.sizes[variable] for variable in region.scope]) for region in graph.regions]
-        budget.require(_BYTES_PER_ENTRY * sum(sizes), "belief propagation")
-        beliefs = Beliefs(energy, graph, budget)
-        sums += weight * (_marginals(beliefs, sweeps) if asked else _log_sum(beliefs, sweeps))
+        sums += weight * (_marginals if asked else _log_sum)(Beliefs(energy, graph, budget), sweeps)
         total += weight
         width = max([len(region.scope) for region in graph.regions]) - 1
-        found = Finding(candidate=possible, trust=Trust.PROPAGATED, width=width)
         if asked:
             rows = zip(energy.variables, np.split(sums, np.cumsum(energy.sizes)[:-1]), strict=True)
-            found = found._replace(marginals={(v,): row / row.sum() for v, row in rows if v in asked})
+            estimate = Estimate(Trust.ROUGH, -math.inf, width, {(v,): row / row.sum() for v, row in rows if v in asked})
         else:
             log_sum, last_move = sums / total
-            trust = Trust.PROPAGATED if last_move < _SETTLED else Trust.UNSETTLED
-            found = found._replace(log10_estimate=energy.log10(log_sum), trust=trust)
+            estimate = Estimate(Trust.ROUGH if last_move < _SETTLED else Trust.UNSETTLED, energy.log10(log_sum), width)
         took = budget.clock() - started
-        is_too_few = took < _BRIEF and done < (_MIN_ROUNDS if asked else 1)  # for pr the bounds need time too
-        yield found._replace(next_turn=AT_ONCE if is_too_few else _NEXT_ROUND * took)
+        goes_on = asked and done < _MIN_ROUNDS and took < _BRIEF  # for a sum, the bounds come next
+        yield Finding(candidate=possible, estimate=estimate, next_turn=AT_ONCE if goes_on else _NEXT_ROUND * took)
         started = budget.clock()
 
 
@@ -60,15 +54,15 @@ def _rounds(subproblem: Subproblem, energy: Energy, budget: Budget) -> Iterator[
     """Graphs, each with its number of sweeps and its weight."""
     task, noise = Task(list(energy.tables), dict(enumerate(energy.sizes))), Random(0)
     yield factor_graph(task.scopes), _PLAIN_SWEEPS, 1.0
-    size, sweeps, shared = min(_FIRST_SIZE, _FIRST_ENTRIES / len(task.scopes)), 2, None
+    size, sweeps = min(_FIRST_SIZE, _FIRST_ENTRIES / len(task.scopes)), 2
+    order = [energy.number[variable] for variable in subproblem.order()]
     while size <= _MAX_SIZE:
-        if shared != (shared := subproblem.order()):
-            order = [energy.number[variable] for variable in shared]
-        else:
-            order = weighted_min_fill(task.graphs[0], lambda: budget.poll("Propagating"), noise)
         partition = Partition(task, order, int(size))
         yield join_graph(partition, task), sweeps, size
-        size, sweeps = math.inf if partition.is_exact else size * _GROWTH, min(sweeps + 1, _MAX_SWEEPS)
+        if partition.is_exact:
+            return
+        size, sweeps = size * _GROWTH, min(sweeps + 1, _MAX_SWEEPS)
+        order = weighted_min_fill(task.graphs[0], lambda: budget.poll("Propagating"), noise)
 
 
 def _marginals(beliefs: Beliefs, sweeps: int) -> Array:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bn_cli.core.budget import Budget
-from bn_cli.engines import child
 from bn_cli.engines.answer import Answer
 from bn_cli.engines.energy import Energy
+from bn_cli.engines.external import child
 from bn_cli.engines.problem import Subproblem
 from bn_cli.engines.protocol import Finding, Incumbent
 from bn_cli.errors import OutOfReach
@@ -22,13 +22,14 @@ _LARGEST_COST = 2.0**52
 _MAX_ENTRIES = 2**24
 
 
-def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget, vns: bool = False) -> Iterator[Finding]:
-    part, memory, is_mpe = subproblem.part, child.allowance("toulbar2", budget), subproblem.goal == "mpe"
+def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Iterator[Finding]:
+    memory = child.allowance("toulbar2", "Search often proves an mpe that is too wide for this", budget)
+    part, is_mpe = subproblem.part, subproblem.goal == "mpe"
     if sum([leaf.values.size for leaf in part.leaves]) > min(_MAX_ENTRIES, memory / 32):
         raise OutOfReach("The tables are too large for toulbar2.")
     energy, known = Energy(part, budget), incumbent.best.assignment
     start = [known.get(variable, 0) for variable in energy.variables] if known else []
-    request = energy.sizes, *_cost_network(energy, start if is_mpe and not vns else []), start, vns
+    request = energy.sizes, *_cost_network(energy, start if is_mpe else []), start
     for lines in child.turns("toulbar2", request, memory, budget):
         solutions = [line.split() for line in lines if line.removeprefix(b"proved").replace(b" ", b"").isdigit()]
         if b"proved" in lines and not known:

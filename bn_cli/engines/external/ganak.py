@@ -8,8 +8,8 @@ import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import Array, Scope
-from bn_cli.engines import child
 from bn_cli.engines.answer import Answer
+from bn_cli.engines.external import child
 from bn_cli.engines.part import Part
 from bn_cli.engines.problem import Subproblem
 from bn_cli.engines.protocol import Finding, Incumbent
@@ -22,19 +22,11 @@ _WORTH_COUNTING = 10.0  # the seconds that elimination predicts
 _BYTES_FOR_A_LITERAL = 200
 
 
-def suits(subproblem: Subproblem, budget: Budget) -> bool:
-    """Search pays where most tables rule something out."""
-    task, joining = subproblem.part.task, [leaf for leaf in subproblem.part.leaves if len(leaf.scope) > 1]
-    if sum([task.sizes[variable] for variable in task.asked]) > _MOST_COUNTS:
-        return False
-    return 2 * sum([leaf.values.min() == (-math.inf if leaf.logarithmic else 0) for leaf in joining]) > len(joining)
-
-
 def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Iterator[Finding]:
-    options, rival = subproblem.problem.options, sum([search.best.seconds for search in subproblem.searches.values()])
-    if not options.engine and rival < min(_WORTH_COUNTING, budget.seconds_left() / 2):
+    if not (subproblem.problem.options.engine or _is_promising(subproblem, budget)):
         return
-    memory, task = child.allowance("ganak", budget), subproblem.part.task
+    memory = child.allowance("ganak", "Model counting often answers where most tables have zeros, as here", budget)
+    task = subproblem.part.task
     formula = _Formula(subproblem.part, memory // _BYTES_FOR_A_LITERAL, budget)
     assumptions = [[literal] for variable in task.asked for literal in formula.literals[variable]] or [[]]
     counts: list[float] = []
@@ -42,6 +34,16 @@ def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Itera
     for lines in child.turns("ganak", request, memory, budget):
         counts += [float(line.split()[1]) for line in lines if line.startswith(b"log2 ")]
         yield Finding(_answer(counts, task).times(formula.log10_scale) if len(counts) == len(assumptions) else None)
+
+
+def _is_promising(subproblem: Subproblem, budget: Budget) -> bool:
+    """Search pays where elimination is slow, and most tables rule something out."""
+    task, joining = subproblem.part.task, [leaf for leaf in subproblem.part.leaves if len(leaf.scope) > 1]
+    with_zeros = sum([leaf.values.min() == (-math.inf if leaf.logarithmic else 0) for leaf in joining])
+    if 2 * with_zeros <= len(joining) or sum([task.sizes[variable] for variable in task.asked]) > _MOST_COUNTS:
+        return False
+    elimination = sum([search.best.seconds for search in subproblem.searches.values()])
+    return elimination >= min(_WORTH_COUNTING, budget.seconds_left() / 2)
 
 
 def _answer(log2_counts: list[float], task: Task) -> Answer:

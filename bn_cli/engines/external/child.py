@@ -5,15 +5,16 @@ import os
 import pickle
 import select
 import signal
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 from bn_cli.core.budget import Budget
-from bn_cli.errors import OutOfReach
+from bn_cli.engines.table import ENGINES
+from bn_cli.errors import OutOfReach, extra
 
 _TURN = 0.1  # seconds
 _MIN_MEMORY = 96 * 2**20
@@ -26,25 +27,27 @@ def processor_seconds() -> float:
     return time.process_time() + _children_seconds
 
 
-def allowance(name: str, budget: Budget) -> int:
-    """The bytes that a child may take: half of what is free."""
+def allowance(name: str, promise: str, budget: Budget) -> int:
+    """The bytes that a child may take: half of what is free. A user who lacks the solver is told its `promise`."""
+    if not ENGINES[name].is_installed:
+        raise OutOfReach(f"{promise}. It needs {extra('search')}")
     if (memory := budget.free_bytes() // 2) < _MIN_MEMORY:
         raise OutOfReach(f"{name} needs more `memory`.")
     return memory
 
 
 def turns(name: str, request: object, memory: int, budget: Budget) -> Iterator[list[bytes]]:
-    """Runs `solvers.py` on a request, a turn at a time, and yields the lines that each turn printed."""
+    """Runs `script.py` on a request, a turn at a time, and yields the lines that each turn printed."""
     global _children_seconds
     seconds = math.ceil(min(budget.seconds_left() + 2, 2**30))
-    command = [sys.executable, "-P", str(Path(__file__).with_name("solvers.py")), name, str(memory), str(seconds)]
-    with tempfile.TemporaryFile() as stdin:
-        pickle.dump(request, stdin)
-        stdin.seek(0)
-        process = subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    assert process.stdout
-    with process, budget.reserve(memory):
+    script = Path(__file__).with_name("script.py")
+    command = list(map(str, [sys.executable, "-P", script, name, memory, seconds, os.getpid()]))
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as process, budget.reserve(memory):
+        assert process.stdin and process.stdout
         try:
+            # Only now, so that a child whose start was interrupted finds no work and ends.
+            with suppress(BrokenPipeError), process.stdin:
+                pickle.dump(request, process.stdin)
             unfinished, is_open = b"", True
             while is_open:
                 budget.poll(f"Searching with {name}")

@@ -1,10 +1,11 @@
-"""The script of a child process: solvers.py NAME BYTES SECONDS, with a pickled request on standard input.
+"""The script of a child process: script.py NAME BYTES SECONDS PARENT, with a pickled request on standard input.
 
 It imports nothing of this package, so that it starts quickly and its memory is all the solver's.
 """
 
 import ctypes
 import math
+import os
 import pickle
 import resource
 import signal
@@ -14,19 +15,16 @@ from typing import cast
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _WINDOW = 1000  # bits on either side of one, in which a double loses nothing
-_FIRST_OF_DEPTH_FIRST = -4  # where toulbar2's variable neighbourhood search starts
 
 
-def toulbar2(
-    sizes: list[int], tables: list[tuple[list[int], bytes]], forbidden: float, start: list[int], vns: bool
-) -> None:
+def toulbar2(sizes: list[int], tables: list[tuple[list[int], bytes]], forbidden: float, start: list[int]) -> None:
     """Each better assignment is a line of states. After a complete search comes `proved`, and the optimum if any."""
     import pytoulbar2
 
-    problem = pytoulbar2.CFN(forbidden, vns=_FIRST_OF_DEPTH_FIRST) if vns else pytoulbar2.CFN(forbidden, vac=1)
-    if not vns:  # the heuristics of Trösser, de Givry and Katsirelos (2020)
-        problem.Option.FullEAC = problem.Option.VACthreshold = True
-        problem.Option.useRASPS = 1
+    problem = pytoulbar2.CFN(forbidden, vac=1)
+    # The heuristics of Trösser, de Givry and Katsirelos (2020).
+    problem.Option.FullEAC = problem.Option.VACthreshold = True
+    problem.Option.useRASPS = 1
     try:
         problem.CFN.wcsp.updateDUb(forbidden)
         for variable, size in enumerate(sizes):
@@ -39,7 +37,7 @@ def toulbar2(
         best = problem.Solve(showSolutions=1)
     except problem.Contradiction:
         best = None
-    if not vns:
+    if not problem.Option.limited:  # Solve returns alike from a search that was cut short
         sys.stdout.write(" ".join(["proved", *map(str, best[0] if best else ())]) + "\n")
 
 
@@ -81,14 +79,15 @@ def ganak(
         sys.stdout.flush()
 
 
-def main(name: str, memory: str, seconds: str) -> None:
+def main(name: str, memory: str, seconds: str, parent: str) -> None:
     signal.alarm(int(seconds))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
         resource.setrlimit(resource.RLIMIT_AS, (int(memory), resource.getrlimit(resource.RLIMIT_AS)[1]))
     solver: dict[str, Callable[..., None]] = {"toulbar2": toulbar2, "ganak": ganak}
-    solver[name](*pickle.load(sys.stdin.buffer))
+    if os.getppid() == int(parent):  # or else it died before it could take this process with it
+        solver[name](*pickle.load(sys.stdin.buffer))
 
 
 if __name__ == "__main__":

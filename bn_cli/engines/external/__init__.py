@@ -1,0 +1,1 @@
+"""The solvers of the extra `search`, each in a child process."""
