@@ -8,7 +8,7 @@ import numpy as np
 
 from bn_cli.core.network import Evidence, Factor, Network, States
 from bn_cli.ordering.graph import component_leaders
-from bn_cli.transform.consistency import Domains
+from bn_cli.transform.consistency import narrowed_domains
 
 _ROUNDING = 1e-14  # how far from one a sum of doubles may be, and still be one
 
@@ -99,11 +99,9 @@ def _remove_impossible_states(
     factors: dict[int, Factor], holders: dict[int, set[int]], states: dict[int, Sequence[int]], whole: Container[int]
 ) -> bool:
     """False if some variable is left without a state."""
-    sizes = {variable: len(possible) for variable, possible in states.items()}
-    domains = Domains([(factor.scope, factor.support()) for factor in factors.values()], sizes)
-    if not domains.establish():
+    if (narrowed := narrowed_domains(factors.values())) is None:
         return False
-    for variable, possible in domains.narrowed.items():
+    for variable, possible in narrowed.items():
         if variable not in whole:
             states[variable] = possible.tolist()
             for holder in holders[variable]:
