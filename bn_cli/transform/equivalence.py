@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from bn_cli.core.network import Factor, Scope, States
-from bn_cli.transform.rewriting import Product, Reading, Rewriting, of_logs
+from bn_cli.core.network import Factor, Scope, States, aligned
+from bn_cli.transform.rewriting import Product, Reading, Rewriting, logs_of, of_logs
 
 # Planning starts again after a rewriting, so a share of the variables, or else of the tables, must go.
 _MANY_EQUIVALENTS, _MANY_REPEATS = 0.02, 0.25
@@ -14,7 +14,7 @@ _MANY_EQUIVALENTS, _MANY_REPEATS = 0.02, 0.25
 
 def rewrite(product: Product) -> Rewriting | None:
     """Each class of equivalent variables keeps one, and any that are pinned."""
-    factors = merged(product.factors)
+    factors = _merged(product.factors)
     stand_ins = dict(_stand_ins(factors, product))
     variables_go = len(stand_ins) > _MANY_EQUIVALENTS * len(product.states)
     tables_go = len(product.factors) - len(factors) > _MANY_REPEATS * len(product.factors)
@@ -23,11 +23,11 @@ def rewrite(product: Product) -> Rewriting | None:
     readings = {
         variable: [Reading(leader, np.eye(len(states))[states])] for variable, (leader, states) in stand_ins.items()
     }
-    return Rewriting(merged([_substituted(factor, stand_ins) for factor in factors]), readings)
+    return Rewriting(_merged([_substituted(factor, stand_ins) for factor in factors]), readings)
 
 
-def merged(factors: Iterable[Factor]) -> list[Factor]:
-    """One table for each set of variables. Equal tables give an equal product, in whatever order they come."""
+def _merged(factors: Iterable[Factor]) -> list[Factor]:
+    """One table for each set of variables."""
     groups: dict[Scope, list[Factor]] = defaultdict(list)
     for factor in factors:
         groups[tuple(sorted(factor.scope))].append(factor)
@@ -35,14 +35,8 @@ def merged(factors: Iterable[Factor]) -> list[Factor]:
 
 
 def _product(scope: Scope, group: list[Factor]) -> Factor:
-    aligned = [
-        one.values if one.scope == scope else one.values.transpose(list(map(one.scope.index, scope))) for one in group
-    ]
-    logs = np.array(aligned, dtype=float)
-    plain = np.array([not one.logarithmic for one in group]).reshape(-1, *[1] * len(scope))
-    with np.errstate(divide="ignore"):
-        np.log(logs, out=logs, where=plain)
-    return of_logs(scope, np.sort(logs, axis=0).sum(axis=0))
+    """The terms are sorted, so that equal tables give an equal product in any order, as twins need."""
+    return of_logs(scope, np.sort([aligned(logs_of(one), one.scope, scope) for one in group], axis=0).sum(axis=0))
 
 
 def _stand_ins(factors: list[Factor], product: Product) -> Iterator[tuple[int, tuple[int, States]]]:

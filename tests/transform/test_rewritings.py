@@ -46,23 +46,23 @@ def used(monkeypatch):
     return counts
 
 
-def check_every_query(rng, network, evidence, plain=None):
+def check_every_query(rng, network, evidence, plain=None, options=DEFAULTS):
     truth, everyone = Joint(plain or network, evidence), range(len(network.sizes))
     if truth.log10_pr == -math.inf:
         with pytest.raises(bn_cli.ImpossibleEvidence):
-            bel(network, evidence, everyone, DEFAULTS)
+            bel(network, evidence, everyone, options)
         return
-    assert pr(network, evidence, DEFAULTS).log10_pr == pytest.approx(truth.log10_pr, abs=1e-10)
+    assert pr(network, evidence, options).log10_pr == pytest.approx(truth.log10_pr, abs=1e-10)
     some = [0, *random_subset(rng, everyone[1:], 0.2)]
     for asked in (everyone, some):
-        for variable, marginal in zip(asked, bel(network, evidence, asked, DEFAULTS).marginals.values(), strict=True):
+        for variable, marginal in zip(asked, bel(network, evidence, asked, options).marginals.values(), strict=True):
             assert list(marginal.values()) == pytest.approx(truth.posterior([variable]), rel=1e-9, abs=1e-14)
-    entries = [entry.probability for entry in joint(network, evidence, some, DEFAULTS).joint]
+    entries = [entry.probability for entry in joint(network, evidence, some, options).joint]
     assert entries == pytest.approx(truth.posterior(some).ravel(), abs=1e-10)
     free, top = network.unobserved(evidence), int(rng.choice([1, 1, 3]))
     for shown, found in [
-        (free, mpe(network, evidence, DEFAULTS, top)),
-        (some, marginal_map(network, evidence, some, DEFAULTS, top)),
+        (free, mpe(network, evidence, options, top)),
+        (some, marginal_map(network, evidence, some, options, top)),
     ]:
         assert [one.log10_value for one in found.top] == pytest.approx(truth.best(shown, top), abs=1e-10)
         assert [truth.log10_weight(one.assignment) for one in found.top] == pytest.approx(truth.best(shown, top))
@@ -261,3 +261,25 @@ def test_a_diagnosis_against_the_sum_over_subsets_of_the_findings():
     )
     result = pr(network, dict.fromkeys(range(causes, causes + findings), 0), DEFAULTS)
     assert result.log10_pr == pytest.approx(math.log10(truth), abs=1e-9) and result.stats.width <= findings + 1
+
+
+def test_a_tree_of_clusters_of_gates_stays_narrow():
+    """One chain for each gate would carry the links of every open cluster through the others, to width 20."""
+    rng, causes, factors = np.random.default_rng(0), 64 * 12, []
+    for cluster in np.repeat(range(1, 64), 3):
+        own, above = rng.choice(12, 6, replace=False), rng.choice(12, 4, replace=False)
+        parents = rng.permutation([*12 * cluster + own, *12 * ((cluster - 1) // 3) + above]).tolist()
+        tables = tuple(np.array([[chance, 1 - chance], [0, 1]]) for chance in rng.random(10))
+        factors.append(NoisyMax((*parents, causes + len(factors)), (2,) * 11, tables, np.array([0.01, 0.99])))
+    findings = dict.fromkeys(range(causes, causes + len(factors)), 0)
+    assert pr(network_of([2] * (causes + len(factors)), factors), findings, DEFAULTS).stats.width <= 15
+
+
+@pytest.mark.parametrize("settings", [{"max_width": 1}, {"max_width": 3}, {"condition": ("v0", "v4")}])
+def test_gates_under_conditioning(used, settings):
+    rng = np.random.default_rng(8)
+    for _ in range(5):
+        network, plain = compact_gates(rng, 3)
+        check_every_query(rng, network, random_evidence(rng, network, 0.3), plain, Options(**settings))
+        network, outputs = chained_gates(rng)
+        check_every_query(rng, network, {outputs[-1]: 1}, options=Options(**settings))
