@@ -1,11 +1,12 @@
-"""What an engine knows of a part, by position; and the answer for several independent parts."""
+"""What is known of a query, by position; and how answers for several parts or cases join."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from bn_cli.core.budget import Budget
 from bn_cli.core.network import Array, Scope, States
 
 NO_CASES = np.empty((1, 0), dtype=np.intp)  # a single query: one case, which observes nothing of its own
@@ -48,6 +49,15 @@ class Answer(NamedTuple):
     def assignment(self) -> dict[int, int]:
         """The best of the first case."""
         return {variable: int(states[0, 0]) for variable, states in self.states.items()}
+
+
+class Method(Protocol):
+    """A way to answer a query: for a single case, for a batch, in bulk, or through a rewriting."""
+
+    predicted_seconds: float  # by no clock
+
+    def answers(self, cases: States, budget: Budget) -> Iterator[Answer]:
+        """Each is better than the last, and covers all the `cases`. States are those of the whole network."""
 
 
 def stacked(answers: Sequence[Answer]) -> Answer:

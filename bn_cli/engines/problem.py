@@ -67,14 +67,12 @@ class Problem:
             network = replace(network, factors=(*network.factors, *query.likelihoods))
         # An mpe of plain tables has more engines than one that must sum a gate's noise.
         is_mpe = bool(demand.maximised) and len({*demand.maximised, *query.evidence}) == len(network.variables)
-        known = len(network.variables)
         determined: Sequence[int] = ()
         if not isinstance(network.factors, Tables):  # which hold no gates
             from bn_cli.transform.unfolding import unfolded
 
             prefer_tables = is_mpe or options.order is not None or bool(options.trace)
             network, determined = unfolded(network, budget, prefer_tables)
-        self.links = len(network.variables) - known  # of the gates that became chains
         if is_mpe:
             demand = demand._replace(maximised=(*demand.maximised, *determined))
         self.network, self.query, self.demand, self.options = network, query, demand, options

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import Array, Factor, Network, Scope, States, Variable
 from bn_cli.core.query import Query
-from bn_cli.engines.answer import NO_CASES, Answer, stacked
+from bn_cli.engines.answer import NO_CASES, Answer, Method, stacked
 from bn_cli.engines.problem import Demand, Problem, Unbatchable
 from bn_cli.ordering.graph import Sizes
 from bn_cli.planning import cost
@@ -20,10 +20,7 @@ from bn_cli.planning.task import Task
 from bn_cli.transform import equivalence, rebuilding, twins
 from bn_cli.transform.rewriting import Pass, Product, Rewriting
 
-if TYPE_CHECKING:
-    from bn_cli.engines.solver import Method
-
-Choice: TypeAlias = "Callable[[Problem, Budget], Method]"
+Choice: TypeAlias = Callable[[Problem, Budget], Method]
 
 _ORDERING_TANGLES = 10  # times as long as planning usually takes
 _SHARE_IF_APPROXIMATE = 0.8  # of the time left, beyond which bounds on the plain problem are the safer use of it
@@ -65,7 +62,7 @@ def _product(problem: Problem) -> Product:
 class _Inner(NamedTuple):
     """The method for some tables of a rewriting."""
 
-    method: "Method"
+    method: Method
     variables: Sequence[int]  # the number that each has in the rewriting
 
     def answers(self, cases: States, budget: Budget) -> Iterator[Answer]:

@@ -19,6 +19,7 @@ CHECKPOINT_FACTOR = 4 / 3  # one more pass forwards
 
 PER_TABLE_PLANNED = 2e-4  # simplifying, ordering and planning, for each table of a single query
 PER_TABLE_ORDERED = 6e-5  # for the first order alone
+PER_BULK_ENTRY = 40e-9  # for each table of a bucket, forwards and back
 PER_RECONFIGURATION = 0.4e-3  # of one subtree
 PER_MIXTURE_TERM = 0.05e-9  # for each state of the core in enumeration, on one core
 PER_MIXTURE_IN_NUMPY = 0.5e-9

@@ -2,11 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, repeat
-from typing import TypedDict, TypeVar
+from typing import TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +14,14 @@ from bn_cli.core.budget import Budget
 from bn_cli.core.network import UNOBSERVED, Network, States
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
-from bn_cli.core.result import Result, Stats
+from bn_cli.core.result import Marginals, Result, Stats
 from bn_cli.engines.answer import NO_CASES, Answer, stacked
 from bn_cli.engines.problem import Demand, Unbatchable
-from bn_cli.engines.solver import Solver
+from bn_cli.engines.solver import solver
 from bn_cli.errors import InputError
+from bn_cli.runtime.backend import backend_name
 
+Results: TypeAlias = Sequence[Result | None]  # one for each case; None where the evidence is impossible, except for pr
 _Value = TypeVar("_Value")
 
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_NAME = 1200, 45  # of a long answer, its writing included
@@ -34,21 +35,21 @@ class Provenance(TypedDict):
     notes: tuple[str, ...]
 
 
-def answers_for(
+def stats_of(answer: Answer, options: Options) -> Stats:
+    return Stats(answer.width, answer.conditioned, backend_name(options.backend), answer.engine)
+
+
+def exact_answer(
     network: Network, query: Query, demand: Demand, blocks: Iterable[States], options: Options, budget: Budget
-) -> tuple[Answer, Stats]:
-    """One exact answer for all the cases of these blocks, from one plan where that suits them."""
-    options, answers = replace(options, approximate=False), list[Answer]()
+) -> Answer:
+    """For all the cases of these blocks, from one plan where that suits them."""
+    options = replace(options, approximate=False)
     try:
-        solver = Solver(network, query, demand, options, budget)
+        method = solver(network, query, demand, options, budget)
     except Unbatchable:
-        for states in chain.from_iterable(blocks):
-            solver = Solver(network, query.given(query.case(states.tolist())), demand, options, budget)
-            answers += deque(solver.answers(NO_CASES, budget), maxlen=1)
-    else:
-        for cases in blocks:
-            answers += deque(solver.answers(cases, budget), maxlen=1)
-    return stacked(answers), solver.stats(answers[-1])
+        singles = (query.given(query.case(states.tolist())) for states in chain.from_iterable(blocks))
+        return stacked([exact_answer(network, one, demand, [NO_CASES], options, budget) for one in singles])
+    return stacked([answer for cases in blocks for answer in method.answers(cases, budget)])
 
 
 def unobserved_target(network: Network, query: Query) -> int:
@@ -68,20 +69,19 @@ class Inference(ABC):
         if (rows := self.rows()) > 1:
             self._reserved = rows * (_BYTES_FOR_A_ROW + _BYTES_FOR_A_NAME * len(self.shown))
             budget.require(self._reserved, f"an answer of {rows:,} rows")
-        self.solver = Solver(network, query, self.demand(), options, budget)
+        self.solver = solver(network, query, self.demand(), options, budget)
 
     @abstractmethod
     def demand(self) -> Demand: ...
 
     @abstractmethod
-    def assemble(self, answer: Answer, cases: States, budget: Budget) -> Sequence[Result | None]:
-        """A result for each case; None where the evidence is impossible."""
+    def assemble(self, answer: Answer, cases: States, budget: Budget) -> Results: ...
 
     def rows(self) -> int:
         """How many assignments to the shown variables one result lists."""
         return 1
 
-    def results(self, cases: States, budget: Budget) -> Iterator[Sequence[Result | None]]:
+    def results(self, cases: States, budget: Budget) -> Iterator[Results]:
         """Better and better results for all the cases."""
         with budget.reserve(self._reserved):
             for answer in self.solver.answers(cases, budget):
@@ -90,7 +90,7 @@ class Inference(ABC):
     def provenance(self, answer: Answer) -> Provenance:
         doubtful = answer.bounds is not None and answer.bounds[0] == -math.inf
         notes = ("no possible assignment was found, so the evidence may be impossible",) if doubtful else ()
-        return {"exact": answer.bounds is None, "stats": self.solver.stats(answer), "notes": notes}
+        return {"exact": answer.bounds is None, "stats": stats_of(answer, self.options), "notes": notes}
 
     def bounds(self, answer: Answer, log10_value: float) -> tuple[float, float] | tuple[None, None]:
         """Given whenever an approximation was allowed, even if it was not needed."""
@@ -104,6 +104,14 @@ class Inference(ABC):
             columns = [at for at, variable in enumerate(self.query.observing) if variable in position]
             listed[:, [position[self.query.observing[at]] for at in columns]] = cases[:, columns] == UNOBSERVED
         return listed
+
+    def as_arrays(self, answer: Answer, cases: States, results: Callable[[], Results]) -> Results:
+        """Many possible cases as `Marginals`, which calls for the `results` only if they are read by name."""
+        if len(cases) == 1 or answer.log10_values.min() == -math.inf:
+            return results()
+        marginals = {self.network.variables[variable]: answer.distributions[(variable,)] for variable in self.shown}
+        stats = stats_of(answer, self.options)
+        return Marginals(answer.log10_values[:, 0], marginals, self.listed(cases), stats, results)
 
     def by_name(self, rows: Iterable[Iterable[_Value]], cases: States) -> Iterator[dict[str, _Value]]:
         """Each case's values of the shown variables that are `listed`."""

@@ -9,11 +9,11 @@ import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import Array, Evidence, Network, Scope, States
-from bn_cli.core.result import Beliefs, JointEntry, Marginals, Result
+from bn_cli.core.result import Beliefs, JointEntry
 from bn_cli.engines.answer import Answer
 from bn_cli.engines.problem import Demand, Unbatchable
 from bn_cli.errors import OutOfReach
-from bn_cli.queries.base import Inference
+from bn_cli.queries.base import Inference, Results
 
 MAX_JOINT_ENTRIES = 2**20
 
@@ -49,39 +49,31 @@ class Posteriors(Inference):
             raise Unbatchable
         return math.prod([self.network.sizes[variable] for variable in self._axes])
 
-    def assemble(self, answer: Answer, cases: States, budget: Budget) -> Sequence[Result | None]:
-        if len(cases) == 1 or self.query.joint or answer.log10_values.min() == -math.inf:
-            return self._beliefs(answer, cases, budget)
-        marginals = {self.network.variables[v]: answer.distributions[(v,)] for v in self.shown}
-        by_name = partial(self._beliefs, answer, cases, budget)
-        return Marginals(answer.log10_values[:, 0], marginals, self.listed(cases), self.solver.stats(answer), by_name)
+    def assemble(self, answer: Answer, cases: States, budget: Budget) -> Results:
+        results = partial(self._beliefs, answer, cases, budget)
+        return results() if self.query.joint else self.as_arrays(answer, cases, results)
 
-    def _beliefs(self, answer: Answer, cases: States, budget: Budget) -> list[Beliefs | None]:
+    def _beliefs(self, answer: Answer, cases: States, budget: Budget) -> Results:
+        if max(values := answer.log10_values[:, 0].tolist()) == -math.inf:
+            return [None] * len(values)
         joints = answer.distributions.get(self._axes, np.ones(len(cases))) if self.query.joint else None
         columns = []
         for variable in self.shown:
-            if joints is None:
-                marginals = answer.distributions[(variable,)]
-            elif variable not in self._axes:
-                is_observed = np.arange(self.network.sizes[variable]) == self.query.evidence[variable]
-                marginals = np.tile(is_observed.astype(float), (len(cases), 1))
-            else:
-                axis = self._axes.index(variable) + 1
-                marginals = joints.sum(axis=(*range(1, axis), *range(axis + 1, joints.ndim)))
+            marginals = answer.distributions[(variable,)] if joints is None else self._marginals(variable, joints)
             columns.append([*map(dict, map(zip, repeat(self.network.variables[variable].states), marginals.tolist()))])
         named = self.by_name(zip(*columns, strict=True) if columns else repeat(()), cases)
-        provenance = self.provenance(answer)
-        return [
-            None
-            if value == -math.inf
-            else Beliefs(
-                marginals=marginals,
-                log10_pr=None if answer.bounds else value,
-                joint=None if joints is None else self._entries(joints[case], budget),
-                **provenance,
-            )
-            for case, (value, marginals) in enumerate(zip(answer.log10_values[:, 0].tolist(), named, strict=False))
-        ]
+        provenance, results = self.provenance(answer), list[Beliefs | None]()
+        for case, (value, by_name) in enumerate(zip(values, named, strict=False)):
+            joint = None if joints is None else self._entries(joints[case], budget)
+            beliefs = Beliefs(marginals=by_name, log10_pr=None if answer.bounds else value, joint=joint, **provenance)
+            results.append(beliefs if value > -math.inf else None)
+        return results
+
+    def _marginals(self, variable: int, joints: Array) -> Array:
+        if variable not in self._axes:
+            return np.eye(1, self.network.sizes[variable], self.query.evidence[variable]).repeat(len(joints), axis=0)
+        axis = self._axes.index(variable) + 1
+        return np.asarray(joints.sum(axis=(*range(1, axis), *range(axis + 1, joints.ndim))))
 
     def _entries(self, joint: Array, budget: Budget) -> tuple[JointEntry, ...]:
         names, entries = [self.network.variables[variable].name for variable in self.shown], list[JointEntry]()

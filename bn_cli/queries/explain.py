@@ -16,7 +16,7 @@ from bn_cli.core.result import Stats
 from bn_cli.engines.elimination.derivatives import Derivatives
 from bn_cli.engines.problem import Demand
 from bn_cli.errors import ImpossibleEvidence, OutOfReach
-from bn_cli.queries.base import answers_for
+from bn_cli.queries.base import exact_answer, stats_of
 from bn_cli.queries.causes import indicator
 
 _LIKELIHOOD = "\0"  # ends the name of the child that stands for one
@@ -53,8 +53,8 @@ def _variants(
             return _by_derivatives(network, target, fixed, findings, options, budget.child(_SECONDS * len(findings)))
     varying = Query("bel", evidence=fixed, observing=tuple(findings))
     cases = _cases(np.array(list(findings.values()), dtype=np.intp))
-    found, stats = answers_for(network, varying, Demand(asked=(target,)), cases, options, budget)
-    return found.log10_values[:, 0], found.distributions[(target,)], stats
+    found = exact_answer(network, varying, Demand(asked=(target,)), cases, options, budget)
+    return found.log10_values[:, 0], found.distributions[(target,)], stats_of(found, options)
 
 
 def _by_derivatives(

@@ -11,9 +11,9 @@ from bn_cli.core.network import Network, States
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
 from bn_cli.core.result import Explanation, Hypothesis
-from bn_cli.engines.answer import Answer
+from bn_cli.engines.answer import Answer, Method
 from bn_cli.engines.problem import Demand
-from bn_cli.engines.solver import Solver
+from bn_cli.engines.solver import solver
 from bn_cli.engines.table import ELIMINATION
 from bn_cli.errors import OutOfReach
 from bn_cli.queries.base import Inference
@@ -24,14 +24,14 @@ _SECONDS_FOR_THE_POSTERIOR = 2.0  # predicted
 class Explanations(Inference):
     def __init__(self, network: Network, query: Query, options: Options, budget: Budget) -> None:
         super().__init__(network, query, options, budget)
-        self._evidence: Solver | None = None  # finds P(evidence), which turns a weight into a posterior
-        self._known: list[float] = []  # by that solver, for a single case with several answers
-        if network.bayesian and query.observing:
-            self._evidence_solver(budget)
+        self._evidence: Method | None = None  # finds P(evidence), which turns a weight into a posterior
+        self._known: list[float] = []  # by that method, for a single case with several answers
+        if network.bayesian and query.observing:  # now, as it may be Unbatchable
+            self._for_evidence(budget)
 
-    def _evidence_solver(self, budget: Budget) -> Solver:
+    def _for_evidence(self, budget: Budget) -> Method:
         options = self.options.for_side_question()
-        self._evidence = self._evidence or Solver(self.network, self.query, Demand(), options, budget)
+        self._evidence = self._evidence or solver(self.network, self.query, Demand(), options, budget)
         return self._evidence
 
     def demand(self) -> Demand:
@@ -79,8 +79,8 @@ class Explanations(Inference):
         if self.network.bayesian and not self._known:
             with suppress(OutOfReach):
                 budget = budget if self.query.observing else budget.child(budget.seconds_left() / 2)
-                if (solver := self._evidence_solver(budget)).predicted_seconds <= allowed:
-                    *_, found = solver.answers(cases, budget)
+                if (method := self._for_evidence(budget)).predicted_seconds <= allowed:
+                    *_, found = method.answers(cases, budget)
                     if self.query.observing:
                         return list(found.log10_values[:, 0].tolist())
                     self._known = [found.log10_value]

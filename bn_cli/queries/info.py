@@ -10,10 +10,12 @@ from bn_cli.core.gates import Gate, is_wide
 from bn_cli.core.network import Network
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
-from bn_cli.engines.problem import Demand, Problem
+from bn_cli.engines.answer import Method
+from bn_cli.engines.elimination.bulk import InBulk
+from bn_cli.engines.problem import Demand
 from bn_cli.engines.rewritten import Rewritten
 from bn_cli.engines.single import Single
-from bn_cli.engines.solver import method
+from bn_cli.engines.solver import solver
 from bn_cli.planning.plan import Plan
 
 
@@ -46,20 +48,18 @@ def info(network: Network, query: Query, options: Options, budget: Budget) -> In
     families += [(names[decision.variable], decision.parents) for decision in network.decisions]
     families += [(utility.name, utility.scope) for utility in network.utilities]
     parents = {child: [names[parent] for parent in scope] for child, scope in families}
-    cost = _likely_cost(network, query, options, budget)
+    cost = _cost(solver(network, query, Demand(asked=query.shown(network)), options, budget), budget)
     return Info(len(network.factors), entries, zeros, len(network.factors) - len(full), cost, parents)
 
 
-def _likely_cost(network: Network, query: Query, options: Options, budget: Budget) -> Cost:
-    """The cost of bel as it would run, on the simplified network."""
-    problem = Problem(network, query, Demand(asked=query.shown(network)), options, budget)
-    chosen, further_passes = method(problem, budget), 0.0
-    while isinstance(chosen, Rewritten):
-        further_passes += chosen.further_seconds
-        chosen = chosen.widest
-    plans = [Plan(search.finish(budget)) for search in cast(Single, chosen).searches.values()]
-    return Cost(
-        width=max([plan.tree.width for plan in plans], default=0),
-        seconds=sum([plan.seconds for plan in plans]) + further_passes,
-        peak_bytes=max([plan.storage.peak_bytes for plan in plans], default=0),
-    )
+def _cost(method: Method, budget: Budget) -> Cost:
+    """That of the eliminations that the method would run, one after another."""
+    if isinstance(method, InBulk):
+        costs = [Cost(method.bulk.width, method.bulk.seconds, method.bulk.peak_bytes), _cost(method.rest, budget)]
+    elif isinstance(method, Rewritten):
+        costs = [Cost(0, method.further_seconds, 0), _cost(method.widest, budget)]
+    else:
+        plans = [Plan(search.finish(budget)) for search in cast(Single, method).searches.values()]
+        costs = [Cost(plan.tree.width, plan.seconds, plan.storage.peak_bytes) for plan in plans]
+    widths, seconds, sizes = zip(Cost(0, 0.0, 0), *costs, strict=True)
+    return Cost(max(widths), sum(seconds), max(sizes))

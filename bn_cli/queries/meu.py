@@ -20,7 +20,7 @@ from bn_cli.engines.answer import NO_CASES
 from bn_cli.engines.problem import Demand
 from bn_cli.errors import ImpossibleEvidence, InputError
 from bn_cli.ordering.graph import component_leaders
-from bn_cli.queries.base import answers_for
+from bn_cli.queries.base import exact_answer, stats_of
 from bn_cli.queries.causes import Arrows, children_of, earlier_decisions, parents_of, reachable, require_decided
 
 _BYTES_FOR_A_RULE, _BYTES_FOR_A_NAME, _BYTES_FOR_AN_ENTRY = 1200, 60, 40
@@ -118,10 +118,10 @@ def _expected(
         factors.append(Factor((*utility.scope, picker), values))
     variables = (*network.variables, Variable("", tuple(map(str, range(count))), auxiliary=True))
     weighed = replace(network, variables=variables, factors=(*network.factors, *factors))
-    found, stats = answers_for(weighed, query, Demand(kept=(*kept, picker)), [NO_CASES], options, budget)
+    found = exact_answer(weighed, query, Demand(kept=(*kept, picker)), [NO_CASES], options, budget)
     if found.log10_value == -math.inf:
         raise ImpossibleEvidence
-    steps.append(stats)
+    steps.append(stats_of(found, options))
     joint = found.distributions[(*kept, picker)][0]
     weighted, chances = joint[..., :-1] @ np.array([sign for sign, _ in terms]), joint[..., -1]
     return np.asarray(np.divide(weighted, chances, out=np.full(chances.shape, -np.inf), where=chances > 0))

@@ -9,7 +9,7 @@ from bn_cli.core.query import Query
 from bn_cli.core.reports import Information
 from bn_cli.engines.problem import Demand
 from bn_cli.errors import ImpossibleEvidence
-from bn_cli.queries.base import answers_for, unobserved_target
+from bn_cli.queries.base import exact_answer, stats_of, unobserved_target
 
 
 def answer(network: Network, query: Query, options: Options, budget: Budget) -> Information:
@@ -17,7 +17,7 @@ def answer(network: Network, query: Query, options: Options, budget: Budget) -> 
     candidates = query.among or tuple([v for v in network.unobserved(query.evidence) if v != target])
     varying = Query("bel", evidence=query.evidence, likelihoods=query.likelihoods, observing=(target,))
     each_state = np.arange(network.sizes[target])[:, None]
-    found, stats = answers_for(network, varying, Demand(asked=candidates), [each_state], options, budget)
+    found = exact_answer(network, varying, Demand(asked=candidates), [each_state], options, budget)
     log10_weights = found.log10_values[:, 0]
     if log10_weights.max() == -np.inf:
         raise ImpossibleEvidence
@@ -34,5 +34,5 @@ def answer(network: Network, query: Query, options: Options, budget: Budget) -> 
     return Information(
         bits={network.variables[candidates[at]].name: float(bits[at]) for at in ranking},
         entropy=abs(float(posterior @ np.log2(posterior))),
-        stats=stats,
+        stats=stats_of(found, options),
     )

@@ -15,10 +15,9 @@ from bn_cli.core.result import Result
 from bn_cli.engines.problem import Unbatchable
 from bn_cli.errors import ImpossibleEvidence, InputError, OutOfReach
 from bn_cli.formats.data.frames import frame_states, is_frame
-from bn_cli.queries.base import Inference
+from bn_cli.queries.base import Inference, Results
 from bn_cli.queries.pipeline import answer, plan
 
-Results: TypeAlias = Sequence[Result | None]  # None where the evidence is impossible, except for pr
 Chunks: TypeAlias = Iterable[tuple[States, bool]]  # some cases, and whether more may follow
 
 _MAX_CHUNK = 2048  # cases

@@ -14,9 +14,9 @@ from bn_cli.core.query import Query, Question
 from bn_cli.core.result import Beliefs, Result
 from bn_cli.engines.problem import Unbatchable
 from bn_cli.errors import BnError
-from bn_cli.queries.base import Inference
+from bn_cli.queries.base import Inference, Results
 from bn_cli.queries.pipeline import plan
-from bn_cli.queries.prepared import Prepared, Results
+from bn_cli.queries.prepared import Prepared
 from bn_cli.relational.ground.grounding import ground
 from bn_cli.relational.methods import is_small
 from bn_cli.relational.model.logic import Atom, LogicalVariable, Term

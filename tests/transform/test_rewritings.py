@@ -33,10 +33,8 @@ def used(monkeypatch):
         return answers(self, *arguments)
 
     monkeypatch.setattr(rewritten.Rewritten, "answers", counted)
-    monkeypatch.setattr(solver, "_MANY_LINKS", 0)
     monkeypatch.setattr(solver, "_MANY_LOOPS", -100)
     monkeypatch.setattr(rewritten, "_ORDERING_TANGLES", math.inf)
-    monkeypatch.setattr(solver, "_WORTH_REWRITING", -1)
     monkeypatch.setattr(unfolding, "_SMALL", 0)
     monkeypatch.setattr(unfolding, "_MODERATE", 0)
     monkeypatch.setattr(recognition, "_FEWEST_TERMS", 2)

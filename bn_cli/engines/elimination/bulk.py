@@ -16,8 +16,9 @@ from bn_cli.core.columns import Tables, bounds
 from bn_cli.core.gates import Gate
 from bn_cli.core.network import UNOBSERVED, Array, Factor, Network, Scope, States
 from bn_cli.core.query import Query
-from bn_cli.engines.answer import Answer
+from bn_cli.engines.answer import Answer, Method
 from bn_cli.engines.problem import Demand
+from bn_cli.planning import cost
 from bn_cli.planning.rounds import INDEX, MAX_BITS, Axes, Block, plan_rounds
 
 _Key = TypeVar("_Key")
@@ -66,6 +67,14 @@ class Bulk:
         return len(self._tables) - int(self._is_left.sum())
 
     @property
+    def width(self) -> int:
+        return max([len(block.shape) - 1 for block in self._blocks], default=0)
+
+    @property
+    def seconds(self) -> float:
+        return cost.PER_BULK_ENTRY * sum([math.prod(block.shape) * len(block.origins) for block in self._blocks])
+
+    @property
     def peak_bytes(self) -> int:
         """The logarithms and the posteriors of all tables, a few copies of the largest block, and the answer."""
         largest = max([math.prod(block.shape) * len(block.origins) for block in self._blocks], default=0)
@@ -110,7 +119,7 @@ class Bulk:
             if self._demand.asked
             else rest.distributions,
             states=_Completed(rest.states, self._demand.maximised.__iter__, self._best[:, None, None].__getitem__),
-            width=max([rest.width, *[len(block.shape) - 1 for block in self._blocks]]),
+            width=max(rest.width, self.width),
         )
 
     def _eliminate(self, block: Block, logs: Array, budget: Budget) -> float:
@@ -144,6 +153,17 @@ class Bulk:
                 entries = block.origins + (known * block.strides[1:]).sum(axis=0)
                 options = logs[entries + np.arange(block.shape[0])[:, None] * block.strides[0]]
                 self._best[block.variables[0]] = _products(block, options).argmax(axis=0)[0]
+
+
+class InBulk:
+    """A method that eliminates what a `Bulk` has taken, and leaves its rest to another."""
+
+    def __init__(self, bulk: Bulk, rest: Method) -> None:
+        self.bulk, self.rest, self.predicted_seconds = bulk, rest, rest.predicted_seconds
+
+    def answers(self, cases: States, budget: Budget) -> Iterator[Answer]:
+        is_possible = self.bulk.solve(budget) > -math.inf
+        return map(self.bulk.joined, self.rest.answers(cases, budget) if is_possible else [Answer.impossible()])
 
 
 @dataclass(frozen=True, eq=False)
