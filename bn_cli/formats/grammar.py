@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
-from pathlib import Path
 from typing import Any, cast
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
@@ -14,14 +13,15 @@ from lark.lexer import PatternStr, TerminalDef
 
 from bn_cli.formats.source import STEP_BYTES, Source
 
-FOLDER = Path(import_module("bn_cli.grammars").__path__[0])
-# With their start symbols.
-COMPILED = {
+FOLDER = import_module("bn_cli.grammars").__path__[0]
+STARTS = {  # of each grammar
     "bif": ["start", "entries"],
     "uai": ["model", "numbers"],
     "net": ["start"],
+    "dne": ["start"],
     "wf": ["start", "formula"],
     "mln": ["start"],
+    "db": ["start"],
 }
 
 _WORD = r"\w{1,30}|\S|\n"
@@ -32,20 +32,17 @@ _BYTES_PER_TOKEN = 500
 
 def store_tables() -> None:
     """For `make grammars`. Analysing a grammar in each run would take a tenth of a small query."""
-    for grammar, starts in COMPILED.items():
-        text = (FOLDER / f"{grammar}.lark").read_text()
-        data, memo = Lark(text, parser="lalr", start=starts).memo_serialize([TerminalDef, Rule])
-        data["options"] = {"parser": "lalr", "lexer": "contextual", "start": starts}  # other versions lack some
-        (FOLDER / f"{grammar}.json").write_text(json.dumps({"source": text, "data": data, "memo": memo}) + "\n")
+    for grammar, starts in STARTS.items():
+        with open(f"{FOLDER}/{grammar}.lark") as source, open(f"{FOLDER}/{grammar}.json", "w") as stored:
+            data, memo = Lark(text := source.read(), parser="lalr", start=starts).memo_serialize([TerminalDef, Rule])
+            data["options"] = {"parser": "lalr", "lexer": "contextual", "start": starts}  # other versions lack some
+            stored.write(json.dumps({"source": text, "data": data, "memo": memo}) + "\n")
 
 
 @cache
-def _parser(grammar: str, start: str) -> Lark:
-    if grammar not in COMPILED:
-        return Lark((FOLDER / f"{grammar}.lark").read_text(encoding="utf-8"), parser="lalr", start=start)
-    if start != COMPILED[grammar][0]:
-        return _parser(grammar, COMPILED[grammar][0])
-    return Lark.load(json.loads((FOLDER / f"{grammar}.json").read_text(), object_pairs_hook=_with_integer_keys))
+def _parser(grammar: str) -> Lark:
+    with open(f"{FOLDER}/{grammar}.json") as stored:
+        return Lark.load(json.load(stored, object_pairs_hook=_with_integer_keys))
 
 
 def _with_integer_keys(pairs: list[tuple[str, Any]]) -> dict[str | int, Any]:
@@ -65,7 +62,7 @@ def parse(
     `hints` has advice by a pattern for the start of a faulty line. The first that fits is given, its groups filled in.
     With `span`, only that part of the text is parsed. A terminal named `..._RUN` keeps its place but not its text.
     """
-    parser, (first, end) = _parser(grammar, start), span or (0, len(source.text))
+    parser, (first, end) = _parser(grammar), span or (0, len(source.text))
     source.spend(2 * (end - first))  # which one token may take
     progress: Any = parser.parse_interactive(source.text[first:end], start)
     held = 0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bn_cli.core.names import shorten
-from bn_cli.core.network import Array
+from bn_cli.core.network import Array, States
 from bn_cli.errors import InputError
 
 try:
@@ -42,24 +42,21 @@ def parse_numbers(text: str, separators: str = "") -> Array:
     return np.fromiter((_checked(word[0]) for word in re.finditer(r"\S+", _spaced(text, separators))), float)
 
 
-def parse_rows(texts: Sequence[str], length: int, separators: str = "") -> Array:
-    """A row of so many numbers from each text, all in one conversion unless one of them is at fault."""
-    # The infinity after each text lands in the last column only if no row is short or long.
-    values = _converted(" inf ".join([*texts, ""]), separators)
-    if values is not None and values.size == len(texts) * (length + 1):
-        rows = values.reshape(len(texts), length + 1)[:, :-1]
-        if np.isfinite(rows).all():
-            return rows
-    rows = np.empty((len(texts), length))
+def parse_rows(texts: Sequence[str], lengths: States, separators: str = "") -> Array:
+    """So many numbers from each text, end to end: all in one conversion, unless one of them is at fault."""
+    # The infinity after each text lands where that should end only if no row is short or long.
+    values, ends = _converted(" inf ".join([*texts, ""]), separators), np.cumsum(lengths + 1) - 1
+    if values is not None and values.size == ends[-1] + 1 and np.isfinite(values := np.delete(values, ends)).all():
+        return values
+    rows = []
     for row, text in enumerate(texts):
         try:
-            numbers = parse_numbers(text, separators)
+            rows.append(parse_numbers(text, separators))
         except BadNumber as error:
             raise BadRow(row, f"is unreadable: {error}") from None
-        if len(numbers) != length:
-            raise BadRow(row, f"has {len(numbers):,} numbers, not {length:,}")
-        rows[row] = numbers
-    return rows
+        if len(rows[-1]) != lengths[row]:
+            raise BadRow(row, f"has {len(rows[-1]):,} numbers, not {lengths[row]:,}")
+    return np.concatenate(rows)
 
 
 def _spaced(text: str, separators: str) -> str:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import IO
 
 from bn_cli.errors import InputError
@@ -25,13 +24,13 @@ def text_file(path: str) -> Iterator[IO[str]]:
 
 
 @contextmanager
-def replacing(path: str) -> Iterator[Path]:
+def replacing(path: str) -> Iterator[str]:
     """A path to write to, whose file takes the place of `path` once it is whole. Failure leaves `path` as it was."""
     try:
         if is_stream(path):
-            yield Path(path)
+            yield path
         else:
-            yield from _replacing(Path(os.path.realpath(path)))
+            yield from _replacing(os.path.realpath(path))
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -52,15 +51,15 @@ def is_open_as(path: str, descriptor: int) -> bool:
         return False
 
 
-def _replacing(target: Path) -> Iterator[Path]:
-    ending = os.fsencode(target.name)[-_NAME_BYTES:].decode(errors="ignore")
-    partial = target.with_name(f".{os.urandom(4).hex()}.{ending}")
+def _replacing(target: str) -> Iterator[str]:
+    folder, name = os.path.split(target)
+    partial = f"{folder}/.{os.urandom(4).hex()}.{os.fsencode(name)[-_NAME_BYTES:].decode(errors='ignore')}"
     try:
-        partial.touch(mode=0o666, exist_ok=False)
+        open(partial, "x").close()
         with suppress(FileNotFoundError):
-            partial.chmod(target.stat().st_mode)
+            os.chmod(partial, os.stat(target).st_mode)
         yield partial
-        partial.replace(target)
+        os.replace(partial, target)
     finally:
         with suppress(OSError):
-            partial.unlink()
+            os.unlink(partial)

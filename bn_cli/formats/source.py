@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import IO, TypeAlias, cast
+from typing import TypeAlias, cast
 
 from bn_cli.core.budget import Budget
 from bn_cli.errors import InputError
@@ -43,7 +43,7 @@ class Source:
     def read(location: Location, encoding: str | None = None, budget: Budget | None = None) -> "Source":
         """By default UTF-8, or what an XML file declares. A stray byte is an error only where it is read."""
         source = Source(name_of(location), "", budget=budget or Budget())
-        with _open_bytes(location) as file:
+        with open_bytes(location) as file:
             content = bytearray()
             while block := file.read(STEP_BYTES):
                 source.spend(len(block))
@@ -51,7 +51,7 @@ class Source:
                 if len(content) > MAX_BYTES:
                     raise InputError(f"{source.name}: larger than the limit of {MAX_BYTES >> 20} MiB")
             source.spend(len(content) * (1 if content.isascii() and b"\r" not in content else 5))
-            text = content.decode(_codec(location, encoding or _declared_encoding(content)), "surrogateescape")
+            text = content.decode(codec(location, encoding or _declared_encoding(content)), "surrogateescape")
         del content
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -103,7 +103,7 @@ def _declared_encoding(content: bytearray) -> str:
     return declared[1].decode() if declared else "utf-8"
 
 
-def _codec(location: Location, encoding: str) -> str:
+def codec(location: Location, encoding: str) -> str:
     """UTF-8 may start with a byte-order mark."""
     try:
         "".encode(encoding)
@@ -113,20 +113,13 @@ def _codec(location: Location, encoding: str) -> str:
 
 
 @contextmanager
-def open_text(location: Location, encoding: str | None = None, newline: str | None = None) -> Iterator[IO[str]]:
-    """A file to read as a stream, by default UTF-8. `newline` is that of `open`."""
-    with _open_bytes(location) as file:
-        yield io.TextIOWrapper(file, encoding=_codec(location, encoding or "utf-8"), newline=newline)
-
-
-@contextmanager
-def _open_bytes(location: Location) -> Iterator[IO[bytes]]:
+def open_bytes(location: Location) -> Iterator[io.BufferedReader]:
     """Compressed with gzip or not. A failure to read or decode it becomes an error that names it."""
     name = name_of(location)
     try:
         with nullcontext(sys.stdin.buffer) if location == "-" else open(location, "rb") as file:
             raw = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)  # type: ignore[type-var]
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == _GZIP_MAGIC else raw
+            yield cast(io.BufferedReader, gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == _GZIP_MAGIC else raw)
     except UnicodeDecodeError as error:
         near = repr(error.object[max(error.start - 12, 0) : error.start + 12])[1:]
         raise InputError(f"{name}: not {error.encoding.upper()} text, near {near}; {_ENCODING_ADVICE}") from None

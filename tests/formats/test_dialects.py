@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 from itertools import count, product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,10 +39,10 @@ def table_of(name, text, write, child="c", **settings):
     return bn_cli.nodes(bn_cli.load(write(name, text), **settings))[child].table
 
 
-@pytest.mark.parametrize("name", grammar.COMPILED)
+@pytest.mark.parametrize("name", grammar.STARTS)
 def test_stored_parsers_are_those_of_their_grammars(name):
-    stored = json.loads((grammar.FOLDER / f"{name}.json").read_text())["source"]
-    assert stored == (grammar.FOLDER / f"{name}.lark").read_text(), "run make grammars"
+    stored = json.loads(Path(grammar.FOLDER, f"{name}.json").read_text())["source"]
+    assert stored == Path(grammar.FOLDER, f"{name}.lark").read_text(), "run make grammars"
 
 
 ENTRIES = "".join(
@@ -221,7 +222,7 @@ def test_a_gate_of_a_thousand_parents_stays_small(name, text, write):
 
 @pytest.mark.parametrize("to", ["bif", "net", "xdsl", "xmlbif", "uai"])
 def test_many_tables_are_read_in_batches_within_the_limits(to, write, monkeypatch):
-    monkeypatch.setattr(entries, "_TEXTS_PER_BATCH", 20)
+    monkeypatch.setattr(entries, "_ENTRIES_PER_BATCH", 60)
     rng, nodes = np.random.default_rng(3), {"0": (["0", "1"], [], [0.5, 0.5])}
     for at in range(1, 300):
         size, parent = 2 + at % 3, str(rng.integers(at))

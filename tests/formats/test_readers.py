@@ -62,7 +62,7 @@ def test_numbers_are_those_of_python_or_refused(is_native, monkeypatch):
     drawn = np.random.default_rng(0).integers(0x7FF << 52, size=2000).view(float).tolist()
     words = [*map(repr, drawn), "+.5", "5.", "-0", "007", "6.8E-005", "5e-324", "0e-999", "0." + "3" * 800]
     assert numbers.parse_numbers("\n,".join(words), ",").tolist() == list(map(float, words))
-    assert numbers.parse_rows(words, 1).ravel().tolist() == list(map(float, words))
+    assert numbers.parse_rows(words, np.ones(len(words), int)).tolist() == list(map(float, words))
     for word in (
         "1e",
         "+-1",
@@ -81,7 +81,7 @@ def test_numbers_are_those_of_python_or_refused(is_native, monkeypatch):
         with pytest.raises(numbers.BadNumber):
             numbers.parse_numbers(f"1 {word} 2")
     with pytest.raises(numbers.BadRow, match="'inf' is not a number"):
-        numbers.parse_rows(["1 inf 2", ""], 1)
+        numbers.parse_rows(["1 inf 2", ""], np.array([1, 1]))
 
 
 def test_a_wildcard_matches_any_state(write):

@@ -4,16 +4,17 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, compress, cycle
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from bn_cli.core.names import Names, listing, shorten
 from bn_cli.core.network import UNOBSERVED, Network, Scope, States, Variable
 from bn_cli.errors import InputError
-from bn_cli.formats.data.sheet import Rows, Sheet
+from bn_cli.formats.data.sheet import Sheet
 from bn_cli.formats.source import Location
+
+_Readers: TypeAlias = list[dict[str, int] | None]  # for each column, the state of a cell; None if it is kept
 
 _MAX_SPELLINGS = 10_000  # remembered for one column
 _LONGEST_MARK = 16  # characters of a text that may stand for a missing value
@@ -54,20 +55,13 @@ class Spellings(dict[str, int]):
             raise InputError(f"{error}\nA blank cell is unobserved{cure}") from None
 
 
-class _Unread(dict[str, int]):
-    """A column that is kept, or else one with no name, which must be empty."""
-
-    def __init__(self, is_kept: bool) -> None:
-        self.is_kept = is_kept
+class _Unnamed(dict[str, int]):
+    """A column with no name must be empty."""
 
     def __missing__(self, cell: str) -> int:
-        if cell.strip() and not self.is_kept:
+        if cell.strip():
             raise InputError("it has no name in the header; `keep=''` passes it through")
         return UNOBSERVED
-
-
-def _unobserved_rows(states: States) -> list[int]:
-    return list(np.flatnonzero((states == UNOBSERVED).all(axis=1)).tolist())
 
 
 class CaseFile:
@@ -129,51 +123,47 @@ class CaseFile:
         return notes + [f"{self._sheet.name}:{line}: {note}" for note, line in firsts.items() if line]
 
     def chunks(self, network: Network, most: int) -> Iterator[Chunk]:
-        readers: list[dict[str, int]] = [_Unread(at in self._kept) for at in range(len(self._sheet.header))]
+        readers: _Readers = [None if at in self._kept else _Unnamed() for at in range(len(self._sheet.header))]
         for at, index in zip(self._observed, self.columns(network), strict=True):
-            variable = network.variables[index]
-            readers[at] = Spellings(variable, self.missing)
+            readers[at] = Spellings(variable := network.variables[index], self.missing)
             self._hidden += [f"{variable.name}={text}" for text in sorted(self.missing) if text in variable.states]
         done = 0
         while lines := self._sheet.peek(most):
-            states, kept = self._scanned(lines, readers) or self._parsed(self._sheet.rows(len(lines)), readers, done)
+            states, kept = self._scanned(lines, readers) or self._parsed(len(lines), readers, done)
             done += len(states)
             if len(states):
-                yield Chunk(states, kept, len(lines) == most)
+                yield Chunk(states[:, self._observed], kept, len(lines) == most)
 
-    def _scanned(self, lines: list[str], readers: Sequence[dict[str, int]]) -> tuple[States, list[list[str]]] | None:
-        """Five times as fast as `_parsed`, to which it leaves whatever is out of the ordinary."""
+    def _scanned(self, lines: list[str], readers: _Readers) -> tuple[States, list[list[str]]] | None:
+        """Five times as fast as `_parsed`, to which it leaves whatever is out of the ordinary, such as a blank row."""
         with suppress(ImportError, InputError):
             from bn_cli.formats._scan import scan
 
-            unkept = [None if isinstance(one, _Unread) and one.is_kept else one for one in readers]
-            if len(readers) > 1 and (found := scan(lines, self._sheet.delimiter, unkept)):
-                states = np.frombuffer(found[0], np.intp).reshape(len(lines), -1)[:, self._observed]
-                kept = [found[1][at] for at in self._kept]
-                if all(any(cells[row].strip() for cells in kept) for row in _unobserved_rows(states)):
+            if found := scan(lines, self._sheet.delimiter, readers):
+                states, kept = (
+                    np.frombuffer(found[0], np.intp).reshape(len(lines), -1),
+                    [found[1][at] for at in self._kept],
+                )
+                unobserved = np.flatnonzero((states == UNOBSERVED).all(axis=1)).tolist()
+                if len(readers) > 1 and all(any(cells[row].strip() for cells in kept) for row in unobserved):
                     self._sheet.skip(len(lines))
                     return states, kept
         return None
 
-    def _parsed(self, rows: Rows, readers: Sequence[dict[str, int]], done: int) -> tuple[States, list[list[str]]]:
-        try:
-            states = np.fromiter(map(dict.__getitem__, cycle(readers), chain.from_iterable(rows.cells)), np.intp)
-        except InputError:
-            raise self._first_fault(rows, readers, done) from None
-        states, cells = states.reshape(len(rows.cells), len(readers))[:, self._observed], rows.cells
-        if blank := [at for at in _unobserved_rows(states) if not "".join(cells[at]).strip()]:
-            self._first_blank_line = self._first_blank_line or rows.lines[blank[0]]
-            # Only a kept cell, such as an id, tells a case with nothing observed from a spreadsheet's empty row.
-            wanted = np.isin(range(len(cells)), blank if self._kept else [], invert=True)
-            states, cells = states[wanted], list(compress(cells, wanted))
-        return states, [[row[at] for row in cells] for at in self._kept]
-
-    def _first_fault(self, rows: Rows, readers: Sequence[dict[str, int]], done: int) -> InputError:
-        for line, cells in zip(*rows, strict=True):
-            done += not self._kept or any(map(str.strip, cells))
-            for at, cell in enumerate(cells):
-                try:
-                    readers[at][cell]
-                except InputError as error:
-                    return self._sheet.error(line, f"row {done}, column {self._sheet.header[at] or at + 1}: {error}")
-        raise AssertionError("no cell is at fault")
+    def _parsed(self, lines: int, readers: _Readers, done: int) -> tuple[States, list[list[str]]]:
+        rows, states = [], []
+        for line, cells in self._sheet.rows(lines):
+            if not "".join(cells).strip():
+                self._first_blank_line = self._first_blank_line or line
+                if self._kept:  # only a kept cell tells a case with nothing observed from a spreadsheet's empty row
+                    continue
+            rows.append(cells)
+            try:
+                for at, reader in enumerate(readers):
+                    states.append(UNOBSERVED if reader is None else reader[cells[at]])
+            except InputError as error:
+                place = f"row {done + len(rows)}, column {self._sheet.header[at] or at + 1}"
+                raise self._sheet.error(line, f"{place}: {error}") from None
+        return np.array(states, np.intp).reshape(len(rows), len(readers)), [
+            [row[at] for row in rows] for at in self._kept
+        ]

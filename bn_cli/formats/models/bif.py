@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import cast
@@ -38,7 +39,8 @@ _ITEM = r'"([^"]*)"|([^\s,|"](?:[^,|"]*[^\s,|"])?)'
 _ROW = r'\((?:[^;"]++|"[^"]*")*+'
 
 _LONG_BODY = 2**12  # characters, from which the memory for taking a table apart is asked for
-_MAX_REMEMBERED = 1024  # types, lists of labels, and labels in one of those
+_REMEMBERED = 256  # types, and lists of labels: large networks repeat a few many times
+_MAX_REMEMBERED_ROWS = 1024
 _BYTES_PER_COMMENT = 100  # or string, for each of its two signs, while they are blanked
 _BYTES_PER_ROW = 500  # while a table's text is taken apart
 
@@ -49,11 +51,10 @@ def read(source: Source, normalise: bool) -> Network:
         source = replace(source, text=re.sub(_COMMENT_OR_STRING, _blank_comment, source.text))
     blocks = parse(source, "bif", _MEANINGS).children
     with NetworkBuilder(source, normalise, separators=",;") as builder:
-        reader = _Reader(builder)
         for builder.offset, name, statements in _variables(source.text, blocks):
-            reader.variable(name.strip().strip('"'), statements)
+            _variable(builder, name.strip().strip('"'), statements)
         for builder.offset, family, start, end in _probabilities(source.text, blocks):
-            reader.probability(family.rstrip(), start, end)
+            _probability(builder, _scope(builder, family.rstrip()), start, end)
         return builder.network()
 
 
@@ -98,87 +99,75 @@ def _names(text: str, count: int | None) -> list[str]:
     return names if len(names) == count or (count is None and len(names) > 1) else _items(text, _WORD)
 
 
-class _Reader:
-    def __init__(self, builder: NetworkBuilder) -> None:
-        self._builder = builder
-        # Large networks repeat a few types and labels many times.
-        self._known_states: dict[str, tuple[str, ...]] = {}
-        self._known_orders: dict[tuple[object, ...], list[int] | None] = {}
+def _variable(builder: NetworkBuilder, name: str, statements: Sequence[str]) -> None:
+    types = [statement for statement in statements if statement[0] in "tT"]  # the others are properties
+    try:
+        states = _states(types[0] if len(types) == 1 else "")
+    except InputError as error:
+        raise InputError(f"{name} {error}") from None
+    builder.add_node(name, states)
+    if len(statements) > 1:
+        from bn_cli.formats.models.spelling import BIF
 
-    def variable(self, name: str, statements: Sequence[str]) -> None:
-        if len(statements) == 1 and (states := self._known_states.get(statements[0])):
-            self._builder.add_node(name, states)
-            return
-        types = [statement for statement in statements if statement[:4].lower() == "type"]
-        if len(types) != 1 or not (declared := re.match(_TYPE, types[0])):
-            found = f", not `{' '.join(types[0].split()[:2])}`" if len(types) == 1 else ""
-            raise InputError(f"{name} needs one `type discrete [N] {{ states }}`{found}")
-        count = int(declared[1]) if declared[1] else None
-        states = tuple(_names(declared[2], count))
-        if count is not None and len(states) != count:
-            raise InputError(f"{name} declares {count} states and lists {len(states)}")
-        self._builder.add_node(name, states)
-        if len(self._known_states) < _MAX_REMEMBERED:
-            self._known_states[str(types[0])] = states
-        if len(statements) > 1:
-            from bn_cli.formats.models.spelling import BIF
+        BIF.take_properties(builder, name, states, [text[len("property") :].lstrip(' "') for text in statements])
 
-            properties = [statement[len("property") :].lstrip(' "') for statement in statements]
-            BIF.take_properties(self._builder, name, states, properties)
 
-    def probability(self, family: str, start: int, end: int) -> None:
-        builder = self._builder
-        scope = self._scope(family)
-        body, parents = builder.source.text[start:end], tuple([builder.variables[v].states for v in scope[:-1]])
-        if len(body) > _LONG_BODY:
-            builder.source.spend(3 * len(body) + _BYTES_PER_ROW * min(builder.shape(scope)[0], len(body) // 4))
-        if (rows := self._regular_rows(body, parents)) is not None:
-            builder.add_table(scope, rows)
-        else:
-            self._entry_by_entry(scope, start, end)
+@lru_cache(_REMEMBERED)
+def _states(statement: str) -> tuple[str, ...]:
+    if not (declared := re.match(_TYPE, statement)):
+        found = statement and f", not `{' '.join(statement.split()[:2])}`"
+        raise InputError(f"needs one `type discrete [N] {{ states }}`{found}")
+    states = tuple(_names(declared[2], count := int(declared[1]) if declared[1] else None))
+    if count not in (None, len(states)):
+        raise InputError(f"declares {count} states and lists {len(states)}")
+    return states
 
-    def _scope(self, family: str) -> Scope:
-        if not family.endswith(")"):
-            raise InputError("the bracket after `probability` is not closed")
-        inside, is_declared = family[1:-1], self._builder.positions.__contains__
-        names = [name.strip() for name in inside.replace("|", ",").split(",")]
-        if not all(map(is_declared, names)) and not all(map(is_declared, names := _items(inside, _ITEM))):
-            names = _items(inside, _WORD)
-        if not names:
-            raise InputError("`probability` names no variable")
-        return self._builder.family(names[0], names[1:])
 
-    def _regular_rows(self, body: str, parents: tuple[tuple[str, ...], ...]) -> list[str] | None:
-        """The numbers of each row, if each stands once and is labelled in the usual way: most of any large file."""
-        *pieces, rest = body.replace(")", ";").split(";")
-        if rest.strip():
-            return None
-        if not parents:
-            keyword, _, numbers = pieces[0].lstrip().partition(" ") if len(pieces) == 1 else ("", "", "")
-            return [numbers] if keyword == "table" else None
-        labels, numbers_of_rows = pieces[::2], pieces[1::2]
-        if (order := self._known_orders.get(key := (parents, *labels))) is None:
-            order = _order(labels, parents)
-            if len(self._known_orders) < _MAX_REMEMBERED and len(labels) < _MAX_REMEMBERED:
-                self._known_orders[key] = order
-        return list(map(numbers_of_rows.__getitem__, order)) if order and len(pieces) % 2 == 0 else None
+def _scope(builder: NetworkBuilder, family: str) -> Scope:
+    if not family.endswith(")"):
+        raise InputError("the bracket after `probability` is not closed")
+    inside, is_declared = family[1:-1], builder.positions.__contains__
+    names = [name.strip() for name in inside.replace("|", ",").split(",")]
+    if not all(map(is_declared, names)) and not all(map(is_declared, names := _items(inside, _ITEM))):
+        names = _items(inside, _WORD)
+    if not names:
+        raise InputError("`probability` names no variable")
+    return builder.family(names[0], names[1:])
 
-    def _entry_by_entry(self, scope: Scope, start: int, end: int) -> None:
-        from bn_cli.formats.models.labelled import Row, add_labelled, label_of
 
-        builder, rows = self._builder, []
-        entries = cast(list[Token], parse(builder.source, "bif", _MEANINGS, "entries", span=(start, end)).children)
-        tables, defaults = ([e[len(kind) :] for e in entries if e.type == kind] for kind in ("TABLE", "DEFAULT"))
-        for entry in [entry for entry in entries if entry.type == "ROWS"]:
-            for row in re.finditer(_ROW, entry):
-                label, _, numbers = row[0][1:].rpartition(")")
-                with builder.source.at(offset := offset_of(entry) + row.start()):
-                    builder.source.spend(0)
-                    rows.append(Row(label_of(builder, scope, _names(label, len(scope) - 1)), numbers, offset))
-        is_short = not (tables or defaults) and len(rows) < builder.shape(scope)[0]
-        if is_short and any(entry.split()[:2] == ["property", "function"] for entry in entries):
-            raise InputError("`property function` is not supported; list every row, or save the model as .xdsl")
-        add_labelled(builder, scope, rows, defaults, tables)
+def _probability(builder: NetworkBuilder, scope: Scope, start: int, end: int) -> None:
+    source = builder.source
+    if end - start > _LONG_BODY:
+        source.spend(4 * (end - start) + _BYTES_PER_ROW * min(builder.shape(scope)[0], (end - start) // 4))
+    if texts := _regular_rows(source.text[start:end], tuple([builder.variables[v].states for v in scope[:-1]])):
+        builder.add_table(scope, texts)
+        return
+    from bn_cli.formats.models.labelled import Row, add_labelled, label_of
+
+    entries, rows = cast(list[Token], parse(source, "bif", _MEANINGS, "entries", span=(start, end)).children), []
+    tables, defaults = ([e[len(kind) :] for e in entries if e.type == kind] for kind in ("TABLE", "DEFAULT"))
+    for entry in [entry for entry in entries if entry.type == "ROWS"]:
+        for row in re.finditer(_ROW, entry):
+            label, _, numbers = row[0][1:].rpartition(")")
+            with source.at(offset := offset_of(entry) + row.start()):
+                source.spend(0)
+                rows.append(Row(label_of(builder, scope, _names(label, len(scope) - 1)), numbers, offset))
+    is_short = not (tables or defaults) and len(rows) < builder.shape(scope)[0]
+    if is_short and any(entry.split()[:2] == ["property", "function"] for entry in entries):
+        raise InputError("`property function` is not supported; list every row, or save the model as .xdsl")
+    add_labelled(builder, scope, rows, defaults, tables)
+
+
+def _regular_rows(body: str, parents: tuple[tuple[str, ...], ...]) -> list[str] | None:
+    """The numbers of each row, if each stands once and is labelled in the usual way: most of any large file."""
+    *pieces, rest = body.replace(")", ";").split(";")
+    if not parents and len(pieces) == 1 and not rest.strip():
+        keyword, _, numbers = pieces[0].lstrip().partition(" ")
+        return [numbers] if keyword == "table" else None
+    if not parents or len(pieces) % 2 or rest.strip():
+        return None
+    order = (_remembered_order if len(pieces) < 2 * _MAX_REMEMBERED_ROWS else _order)(tuple(pieces[::2]), parents)
+    return None if order is None else list(map(pieces[1::2].__getitem__, order))
 
 
 def _order(labels: Sequence[str], parents: Sequence[Sequence[str]]) -> list[int] | None:
@@ -193,3 +182,6 @@ def _order(labels: Sequence[str], parents: Sequence[Sequence[str]]) -> list[int]
         return list(map(place.pop, map((", " if ", " in labels[0] else ",").join, product(*words))))
     except KeyError:
         return None
+
+
+_remembered_order = lru_cache(_REMEMBERED)(_order)

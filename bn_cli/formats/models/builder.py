@@ -4,17 +4,17 @@ from array import array
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from math import prod
 from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bn_cli.core.columns import Tables, bounds, ranges
+from bn_cli.core.columns import Tables, bounds
 from bn_cli.core.names import Names, listing
-from bn_cli.core.network import MAX_TABLE_ENTRIES, Array, Decision, Factor, Network, Scope, States, Utility, Variable
+from bn_cli.core.network import Array, Decision, Factor, Network, Scope, States, Utility, Variable
 from bn_cli.errors import InputError
-from bn_cli.formats.models.entries import BYTES_PER_ENTRY, ENTRIES_PER_BATCH, Entries
+from bn_cli.formats.models.entries import Entries, Table
 from bn_cli.formats.models.rows import cycle_among
 from bn_cli.formats.numbers import parse_numbers
 from bn_cli.formats.source import UNDECODED, LocatedError, Source
@@ -38,18 +38,15 @@ class NetworkBuilder:
         self.variables: list[Variable] = []
         self.sizes: list[int] = []
         self.positions: dict[str, int] = {}
+        self.utilities: dict[str, Utility | None] = {}
+        self.gates: list[Gate] = []
+        self.entries = Entries(source, self.variables, normalise, separators)
         self.real_names: dict[str, tuple[str, ...]] = {}  # of a node and its states, where the file has plainer ones
         self.observed: list[str] = []  # variables whose file holds a saved query
         self.notes: list[str] = []
-        self.utilities: dict[str, Utility | None] = {}
-        self.entries = Entries(source, normalise, separators, self.row_name)
-        self._offsets = array("q")  # of each variable
-        self._utility_offsets: dict[str, int] = {}
-        self._decisions: dict[int, Scope] = {}
-        self._members = array("q")  # the families, end to end as they come
-        self._family_starts, self._family_lengths, self._counts = array("q"), array("q"), array("q")  # by child
-        self._gates: dict[int, Gate] = {}
-        self._room = MAX_TABLE_ENTRIES
+        self._offsets, self._utility_offsets = array("q"), dict[str, int]()
+        self._families: list[Scope] = []  # by child; empty until it is known
+        self._decisions: set[int] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -70,13 +67,12 @@ class NetworkBuilder:
         if not (self.variables and states == self.variables[-1].states):
             states = _checked_states(name, states)
         if kind == "decision":
-            self._decisions[len(self.variables)] = ()
+            self._decisions.add(len(self.variables))
         self.positions[name] = len(self.variables)
         self.variables.append(Variable(name, states))
         self.sizes.append(len(states))
         self._offsets.append(self.offset)
-        for column in (self._family_starts, self._family_lengths, self._counts):
-            column.append(0)
+        self._families.append(())
         if len(self.variables) % _NODES_PER_STEP == 0:
             self.source.spend()
 
@@ -85,13 +81,23 @@ class NetworkBuilder:
             return "utility"
         return "decision" if self._decisions and self._position(name) in self._decisions else "chance"
 
+    def define(self, name: str, parents: Sequence[str], numbers: str | Array | None) -> None:
+        """A node's parents and whole table, the child fastest. A decision has none, and a utility without is zero."""
+        if (kind := self.kind(name)) == "utility":
+            self._add_utility(name, self.scope(name, parents), numbers)
+        elif kind == "decision":
+            self.family(name, parents)
+        elif isinstance(numbers, str):
+            self.add_table(self.family(name, parents), [numbers])
+        elif numbers is not None:
+            self.entries.keep([self._allocated(self.family(name, parents), ())], numbers.ravel())
+
     def family(self, child: str, parents: Sequence[str]) -> Scope:
         """The scope of a new table, the child last."""
         scope = self.scope(child, [*parents, child])
-        if self._family_lengths[position := scope[-1]]:
+        if self._families[scope[-1]]:
             raise InputError(f"{child} has two tables")
-        self._family_starts[position], self._family_lengths[position] = len(self._members), len(scope)
-        self._members.extend(scope)
+        self._families[scope[-1]] = scope
         return scope
 
     def scope(self, owner: str, names: Sequence[str]) -> Scope:
@@ -116,101 +122,58 @@ class NetworkBuilder:
         """The rows and columns of a table."""
         return prod(map(self.sizes.__getitem__, scope[:-1])), self.sizes[scope[-1]]
 
-    def add_decision(self, name: str, parents: Sequence[str]) -> None:
-        scope = self.family(name, parents)
-        self._decisions[scope[-1]] = scope[:-1]
+    def add_table(self, scope: Scope, texts: Sequence[str], child_slowest: bool = False) -> None:
+        """From one text for the whole table, or one for each row."""
+        self.entries.add(self._allocated(scope, texts), child_slowest)
 
-    def add_utility(self, name: str, parents: Sequence[str], numbers: str | Array | None) -> None:
-        """Without numbers it is zero throughout."""
+    def add_function(self, scope: Scope, results: Sequence[int]) -> None:
+        """From the child's state in each row."""
+        if len(results) != (table := self._allocated(scope, ())).rows:
+            name = self.variables[scope[-1]].name
+            raise InputError(f"{name} has {len(results):,} resulting states, not {table.rows:,}")
+        self.entries.keep([table], np.equal.outer(results, range(table.columns)).ravel().astype(float))
+
+    def _allocated(self, scope: Scope, texts: Sequence[str]) -> Table:
+        rows, columns = self.shape(scope)
+        self.entries.allocate(self.variables[scope[-1]].name, rows * columns)
+        return Table(scope, rows, columns, texts, self.offset)
+
+    def _add_utility(self, name: str, scope: Scope, numbers: str | Array | None) -> None:
         if self.utilities[name]:
             raise InputError(f"{name} has two tables")
-        scope = self.scope(name, parents)
-        self._allocate(name, needed := prod([self.sizes[parent] for parent in scope]))
+        self.entries.allocate(name, needed := prod([self.sizes[parent] for parent in scope]))
         values = parse_numbers(numbers, self.entries.separators) if isinstance(numbers, str) else numbers
         if values is not None and values.size != needed:
             raise InputError(f"the table of {name} has {values.size:,} numbers, not {needed:,}")
         table = Factor.from_flat(scope, self.sizes, np.zeros(needed) if values is None else values)
         self.utilities[name] = Utility(name, table.scope, table.values)
 
-    def add_table(self, scope: Scope, texts: Sequence[str], child_slowest: bool = False) -> None:
-        """From one text for the whole table, or one for each row."""
-        rows, columns = self.shape(scope)
-        self._allocate_table(scope[-1], rows * columns)
-        self.entries.add_texts((scope, rows, self.offset), columns, texts, child_slowest)
-
-    def add_values(self, scope: Scope, values: Array) -> None:
-        """From an entry for each state of the scope, the child fastest."""
-        rows, columns = self.shape(scope)
-        self._allocate_table(scope[-1], rows * columns)
-        self.entries.add_rows(scope, values.reshape(rows, columns).astype(float))
-
-    def add_function(self, scope: Scope, results: Sequence[int]) -> None:
-        """From the child's state in each row."""
-        (rows, columns), name = self.shape(scope), self.variables[scope[-1]].name
-        if len(results) != rows:
-            raise InputError(f"{name} has {len(results):,} resulting states, not {rows:,}")
-        self.source.spend(min(rows * columns, MAX_TABLE_ENTRIES))
-        self.add_values(scope, np.array(results)[:, None] == np.arange(columns))
-
-    def add_gate(self, gate: "Gate") -> None:
-        self._gates[gate.scope[-1]] = gate
-
-    def _allocate_table(self, child: int, entries: int) -> None:
-        self._allocate(self.variables[child].name, entries)
-        self._counts[child] = entries
-
-    def _allocate(self, name: str, entries: int) -> None:
-        self._room -= entries
-        if self._room < 0:
-            raise InputError(f"the table of {name} takes the model past {MAX_TABLE_ENTRIES:,} entries")
-        if entries > ENTRIES_PER_BATCH:
-            self.source.spend(entries * BYTES_PER_ENTRY)
-
-    def row_name(self, scope: Scope, row: int) -> str:
-        states = []
-        for parent in reversed(scope[:-1]):
-            row, state = divmod(row, self.sizes[parent])
-            states.append(state)
-        return self.label_name(scope, states[::-1])
-
-    def label_name(self, scope: Scope, states: Sequence[int]) -> str:
-        """Of the row for these states of the parents, where a negative state is any."""
-        names = [self.variables[v].states[s] if s >= 0 else "*" for v, s in zip(scope, states, strict=False)]
-        child = self.variables[scope[-1]].name
-        return f"the row ({listing(names, 12)}) of {child}" if names else f"the table of {child}"
-
     def network(self) -> Network:
         self.entries.convert()
         self._check_graph()
-        counts = np.array(self._counts)
-        values, offsets = self.entries.joined(counts), bounds(counts[counts > 0])
-        factors: Sequence[Factor | Gate] = Tables(*self._families(counts > 0), values, offsets, self.sizes)
-        if self._gates:
-            factors = tuple(sorted([*factors, *self._gates.values()], key=lambda factor: factor.scope[-1]))
+        children, values, offsets = self.entries.joined()
+        members, starts = _end_to_end([self._families[child] for child in children])
+        factors: Sequence[Factor | Gate] = Tables(members, starts, values, offsets, self.sizes)
+        if self.gates:
+            factors = tuple(sorted([*factors, *self.gates], key=lambda factor: factor.scope[-1]))
         variables, utilities = self.variables, list(filter(None, self.utilities.values()))
         if real := self.real_names:
             names = {name: real.get(name, (name,))[0] for name in (*self.positions, *self.utilities)}
             if len(set(names.values())) == len(names):
                 variables = [Variable(names[v.name], real.get(v.name, ())[1:] or v.states) for v in variables]
                 utilities = [utility._replace(name=names[utility.name]) for utility in utilities]
-        decisions = tuple([Decision(*decision) for decision in self._decisions.items()])
+        decisions = tuple([Decision(at, self._families[at][:-1]) for at in sorted(self._decisions)])
         notes = tuple([f"{self.source.name}: {note}".removeprefix(": ") for note in self._all_notes()])
         return Network(tuple(variables), factors, True, notes, decisions, tuple(utilities))
-
-    def _families(self, chosen: NDArray[np.bool_]) -> tuple[States, States]:
-        """Those of the chosen children: all end to end, and where each starts."""
-        starts, lengths = np.array(self._family_starts)[chosen], np.array(self._family_lengths)[chosen]
-        return np.array(self._members)[ranges(starts, lengths)], bounds(lengths)
 
     def _check_graph(self) -> None:
         if not self.variables:
             raise self.source.error(0, "the model has no variable")
         if name := next((name for name, utility in self.utilities.items() if not utility), None):
             raise self.source.error(self._utility_offsets[name], f"{name} has no table")
-        has_family = np.array(self._family_lengths) > 0
-        if lacking := [child for child in np.flatnonzero(~has_family).tolist() if child not in self._decisions]:
+        if lacking := [at for at, family in enumerate(self._families) if not (family or at in self._decisions)]:
             raise self.source.error(self._offsets[lacking[0]], f"{self.variables[lacking[0]].name} has no table")
-        if cycle := cycle_among(*self._families(has_family)):
+        if cycle := cycle_among(*_end_to_end(list(filter(None, self._families)))):
             names = listing([self.variables[index].name for index in cycle])
             raise self.source.error(self._offsets[cycle[0]], f"the network has a cycle through {names}")
 
@@ -224,6 +187,10 @@ class NetworkBuilder:
         if self.observed:
             notes.append(f"the saved observations of {listing(self.observed)} were not applied")
         return notes
+
+
+def _end_to_end(scopes: Sequence[Scope]) -> tuple[States, States]:
+    return np.fromiter(chain.from_iterable(scopes), np.intp), bounds(list(map(len, scopes)))
 
 
 def _checked_states(name: str, states: tuple[str, ...]) -> tuple[str, ...]:

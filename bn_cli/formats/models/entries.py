@@ -1,118 +1,129 @@
 """The numbers of a model's tables. They wait as text, and are converted and checked many tables at a time."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from itertools import accumulate
-from typing import TypeAlias
+from collections.abc import Sequence
+from itertools import chain
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from bn_cli.core.columns import bounds, ranges
-from bn_cli.core.network import Array, Scope, States
+from bn_cli.core.names import listing
+from bn_cli.core.network import MAX_TABLE_ENTRIES, Array, Scope, States, Variable
 from bn_cli.errors import InputError
 from bn_cli.formats.models.rows import columns_sum_to_one, distributions
 from bn_cli.formats.numbers import BadRow, parse_rows
-from bn_cli.formats.source import STEP_BYTES, Source
+from bn_cli.formats.source import Source
 
-_Waiting: TypeAlias = tuple[Scope, int, int]  # a table's scope, rows and offset in the source
-
-ENTRIES_PER_BATCH = 2**16
-BYTES_PER_ENTRY = 32  # while it is converted and checked
-_TEXTS_PER_BATCH = 2**12
+_ENTRIES_PER_BATCH = 2**14
+_BYTES_PER_ENTRY = 40  # while it is converted and checked
 _LONGEST_SOUGHT = 2**12  # characters of a faulty text whose own line is looked for
+
+
+class Table(NamedTuple):
+    scope: Scope
+    rows: int
+    columns: int
+    texts: Sequence[str]  # one for the whole table, or one for each row
+    offset: int
 
 
 class Entries:
     """`separators` may stand between numbers, beside blanks. With `normalise`, rows are weights."""
 
-    def __init__(self, source: Source, normalise: bool, separators: str, row_name: Callable[[Scope, int], str]) -> None:
+    def __init__(self, source: Source, variables: Sequence[Variable], normalise: bool, separators: str) -> None:
         self.normalise, self.separators = normalise, separators
         self.rescaled: set[int] = set()  # the children with a row that changed notably
-        self._source, self._row_name = source, row_name
-        self._batches: dict[tuple[int, int, bool], tuple[list[_Waiting], list[str]]] = {}
-        self._waiting_texts = self._waiting_entries = 0
-        self._blocks: list[tuple[States, Array]] = []  # some children, and their checked tables end to end
+        self._source, self._variables = source, variables
+        self._waiting: list[Table] = []
+        self._count = self._count_converted = 0
+        self._blocks, self._children, self._counts = [np.empty(0)], list[int](), list[int]()  # of checked tables
 
-    def add_texts(self, table: _Waiting, columns: int, texts: Sequence[str], child_slowest: bool) -> None:
-        entries = table[1] * columns
-        if (key := (entries // len(texts), columns, child_slowest)) not in self._batches:
-            self._batches[key] = [], []
-        tables, waiting = self._batches[key]
-        tables.append(table)
-        waiting += texts
-        self._waiting_texts += len(texts)
-        self._waiting_entries += entries
-        if self._waiting_texts > _TEXTS_PER_BATCH or self._waiting_entries > ENTRIES_PER_BATCH:
+    def allocate(self, name: str, count: int) -> None:
+        self._count += count
+        if self._count > MAX_TABLE_ENTRIES:
+            raise InputError(f"the table of {name} takes the model past {MAX_TABLE_ENTRIES:,} entries")
+        if count > _ENTRIES_PER_BATCH:
+            self._source.spend(count * _BYTES_PER_ENTRY)
+
+    def add(self, table: Table, child_slowest: bool) -> None:
+        if child_slowest and table.rows > 1:
+            self.keep([table], self._parsed([table]).reshape(table.columns, -1).T.ravel(), child_slowest)
+            return
+        self._waiting.append(table)
+        if self._count - self._count_converted > _ENTRIES_PER_BATCH:
             self.convert()
 
-    def add_rows(self, scope: Scope, rows: Array) -> None:
-        checked = self.checked(scope[-1], rows, lambda row: self._row_name(scope, row))
-        self._blocks.append((np.array(scope[-1:]), checked))
+    def convert(self) -> None:
+        if self._waiting:
+            self._source.spend(min(self._count - self._count_converted, _ENTRIES_PER_BATCH) * 4 * _BYTES_PER_ENTRY)
+            self.keep(self._waiting, self._parsed(self._waiting))
+        self._waiting, self._count_converted = [], self._count
 
-    def checked(self, child: int, rows: Array, name_of: Callable[[int], str]) -> Array:
-        """These distributions of a variable, at once."""
+    def _parsed(self, tables: Sequence[Table]) -> Array:
+        pieces, counts = np.array([(len(table.texts), table.rows * table.columns) for table in tables]).T
         try:
-            checked, rescaled = distributions(rows, self.normalise)
+            texts = list(chain.from_iterable([table.texts for table in tables]))
+            return parse_rows(texts, (counts // pieces).repeat(pieces), self.separators)
         except BadRow as error:
-            raise InputError(f"{name_of(error.row)} {error}") from None
-        if len(rescaled):
-            self.rescaled.add(child)
+            at, row = _place(error.row, pieces)
+            raise self._error(tables[at], row if pieces[at] > 1 else None, str(error)) from None
+
+    def keep(self, tables: Sequence[Table], values: Array, was_child_slowest: bool = False) -> None:
+        """Checks these tables, whose `values` stand end to end with the child fastest."""
+        children, rows, columns = np.array([(table.scope[-1], table.rows, table.columns) for table in tables]).T
+        try:
+            checked, rescaled = distributions(values, self.normalise, columns.repeat(rows))
+        except BadRow as error:
+            at, row = _place(error.row, rows)
+            own = values[slice(*bounds(rows * columns)[at : at + 2])].reshape(rows[at], -1)
+            cause = _wrong_order(own, was_child_slowest) if len(tables[at].texts) == 1 else ""
+            raise self._error(tables[at], None if cause else row, cause or str(error)) from None
+        self.rescaled.update(children.repeat(rows)[rescaled].tolist())
+        self._blocks.append(checked)
+        self._children += children.tolist()
+        self._counts += (rows * columns).tolist()
+
+    def checked(self, child: int, rows: Array) -> Array:
+        """The rows of a gate, which are not kept here. Raises BadRow."""
+        checked, rescaled = distributions(rows, self.normalise)
+        self.rescaled.update([child] if len(rescaled) else [])
         return checked
 
-    def convert(self) -> None:
-        self._source.spend(min(STEP_BYTES, 1024 * self._waiting_texts) + self._waiting_entries * BYTES_PER_ENTRY)
-        for key, (tables, texts) in self._batches.items():
-            self._convert_alike(tables, texts, *key)
-        self._batches.clear()
-        self._waiting_texts = self._waiting_entries = 0
+    def _error(self, table: Table, row: int | None, cause: str) -> InputError:
+        """At the row's own text, if that can be found."""
+        text = table.texts[(row or 0) * len(table.texts) // table.rows].strip() if table.texts else ""
+        pattern = rf"(?<![\w.]){re.escape(text)}(?!,?\s*[\w.])"
+        found = 0 < len(text) < _LONGEST_SOUGHT and re.compile(pattern).search(self._source.text, table.offset)
+        sizes = [len(self._variables[parent].states) for parent in table.scope[:-1]]
+        label = [] if row is None else [row // prod(sizes[at + 1 :]) % size for at, size in enumerate(sizes)]
+        return self._source.error(found.start() if found else table.offset, f"{self.name(table.scope, label)} {cause}")
 
-    def _convert_alike(
-        self, tables: Sequence[_Waiting], texts: list[str], length: int, columns: int, child_slowest: bool
-    ) -> None:
-        """Tables with so many columns, whose texts each have `length` numbers."""
-        starts, rows_per_text = [0, *accumulate([rows for _, rows, _ in tables])], length // columns
+    def name(self, scope: Scope, label: Sequence[int]) -> str:
+        """Of the row for these states of the parents, where a negative state is any; without them, of the table."""
+        names = [self._variables[v].states[s] if s >= 0 else "*" for v, s in zip(scope, label, strict=False)]
+        child = self._variables[scope[-1]].name
+        return f"the row ({listing(names, 12)}) of {child}" if names else f"the table of {child}"
 
-        def located(row: int, cause: BadRow | str, of_whole_table: bool) -> InputError:
-            scope, _, offset = tables[at := bisect_right(starts, row) - 1]
-            name = self._row_name(scope[-1:] if of_whole_table else scope, row - starts[at])
-            return self._source.error(self._offset_of(texts[row // rows_per_text].strip(), offset), f"{name} {cause}")
-
-        try:
-            as_written = parse_rows(texts, length, self.separators)
-        except BadRow as error:
-            raise located(error.row * rows_per_text, error, rows_per_text > 1) from None
-        values = as_written.reshape(len(texts), columns, -1).transpose(0, 2, 1) if child_slowest else as_written
-        try:
-            values, rescaled = distributions(np.ascontiguousarray(values).reshape(-1, columns), self.normalise)
-        except BadRow as error:
-            order = _wrong_order(as_written[error.row // rows_per_text], columns, child_slowest)
-            raise located(error.row, order or error, bool(order)) from None
-        self._blocks.append((children := np.array([scope[-1] for scope, _, _ in tables]), values))
-        if len(rescaled):
-            self.rescaled.update(children[np.searchsorted(starts, rescaled, "right") - 1].tolist())
-
-    def _offset_of(self, numbers: str, table: int) -> int:
-        """Where this text stands, in the table that starts at that offset."""
-        pattern = rf"(?<![\w.]){re.escape(numbers)}(?!,?\s*[\w.])"
-        found = 0 < len(numbers) < _LONGEST_SOUGHT and re.compile(pattern).search(self._source.text, table)
-        return found.start() if found else table
-
-    def joined(self, counts: States) -> Array:
-        """The converted tables end to end, in the order of their children, which have so many entries each."""
-        offsets = bounds(counts)
-        self._source.spend(8 * offsets[-1])
-        values = np.empty(offsets[-1])
-        while self._blocks:
-            children, block = self._blocks.pop()
-            first = slice(offsets[children[0]], offsets[children[0] + 1])
-            values[ranges(offsets[children], counts[children]) if len(children) > 1 else first] = block.ravel()
-        return values
+    def joined(self) -> tuple[list[int], Array, States]:
+        """The children in order, their tables end to end, and where each starts."""
+        order, counts = np.argsort(self._children), np.array(self._counts, dtype=np.intp)
+        is_in_order = (np.diff(order) > 0).all()
+        self._source.spend(counts.sum() * (8 if is_in_order else 24))
+        values, self._blocks = np.concatenate(self._blocks), []
+        values = values if is_in_order else values[ranges(bounds(counts)[order], counts[order])]
+        return sorted(self._children), values, bounds(counts[order])
 
 
-def _wrong_order(table: Array, columns: int, child_slowest: bool) -> str:
+def _place(row: int, counts: States) -> tuple[int, int]:
+    """Which of the tables with so many rows has this one, and which of its own it is."""
+    at = int(np.searchsorted(starts := bounds(counts), row, "right")) - 1
+    return at, row - int(starts[at])
+
+
+def _wrong_order(table: Array, child_slowest: bool) -> str:
     """A cause, if the table is sound in the order that its format lacks. Normalising it would give a wrong model."""
     ours, other = ("slowest", "fastest") if child_slowest else ("fastest", "slowest")
-    if table.min() < 0 or not columns_sum_to_one(table.reshape(-1, columns).T if child_slowest else table, columns):
-        return ""
-    return f"sums to one only with the child {other}, and this format has it {ours}"
+    is_sound = columns_sum_to_one(table.T.reshape(table.shape).T if child_slowest else table, table.shape[1])
+    return f"sums to one only with the child {other}, and this format has it {ours}" if is_sound else ""

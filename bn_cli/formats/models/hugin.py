@@ -87,20 +87,15 @@ def _potential(builder: NetworkBuilder, family: str, attributes: Mapping[str, st
     if len(names := _NAME.findall(heads)) != 1 or not family.endswith(")"):
         raise InputError("a potential must be the table of exactly one node, as in ( child | parents )")
     child, parents, data = names[0], _NAME.findall(given), attributes.get("data")
-    if (kind := builder.kind(child)) == "decision":
-        builder.add_decision(child, parents)
-        return
-    data = data and _uncommented(data)
+    kind, data = builder.kind(child), data and _uncommented(data)
     # Hugin computes a table from its expression on compiling. Until then it holds ones, or for a utility zeros.
-    if _items(attributes.get("model_data", "")) and re.fullmatch(_UNSET[kind], data or ""):
+    if kind in _UNSET and _items(attributes.get("model_data", "")) and re.fullmatch(_UNSET[kind], data or ""):
         raise InputError(f"{child} has only an expression (`model_data`); have Hugin generate its table and save that")
-    if kind == "utility":
-        builder.add_utility(child, parents, data)
-    elif data is None:
+    if kind == "chance" and data is None:
         scope = builder.family(child, parents)
         add_labelled(builder, scope, [], ["0 " * builder.sizes[scope[-1]]])
     else:
-        builder.add_table(builder.family(child, parents), [data])
+        builder.define(child, parents, data)
 
 
 def _uncommented(text: str) -> str:

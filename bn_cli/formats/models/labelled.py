@@ -35,7 +35,8 @@ def add_labelled(
     builder: NetworkBuilder, scope: Scope, rows: Sequence[Row], defaults: Sequence[str], tables: Sequence[str] = ()
 ) -> None:
     """From what a block of BIF may hold: rows and a default, or else a whole table with the child slowest."""
-    child = builder.variables[scope[-1]].name
+    child, entries = builder.variables[scope[-1]].name, builder.entries
+    *sizes, columns = [builder.sizes[variable] for variable in scope]
     if len(defaults) > 1:
         raise InputError(f"{child} has two default rows")
     if len(tables) + bool(rows) > 1:
@@ -43,31 +44,25 @@ def add_labelled(
     if tables:
         builder.add_table(scope, tables, child_slowest=True)
         return
-    shape = tuple([builder.sizes[variable] for variable in scope])
-    sizes = shape[:-1]
+    labels = [row.label for row in rows]
     if repeated := next(_overlapping(builder, rows), None):
-        raise builder.source.error(repeated.offset, f"{builder.label_name(scope, repeated.label)} is given twice")
-    if not defaults and (missing := _uncovered([row.label for row in rows], sizes)) is not None:
-        raise InputError(f"{builder.label_name(scope, missing)} is missing")
+        raise builder.source.error(repeated.offset, f"{entries.name(scope, repeated.label)} is given twice")
+    if not defaults and (missing := _uncovered(labels, sizes)) is not None:
+        raise InputError(f"{entries.name(scope, missing)} is missing")
     default = defaults[0] if defaults else rows[-1].numbers
     if prod(sizes) <= max(_ALWAYS_EXPANDED, _COMPACT_GAIN * len(rows)):
-        texts = [default] * prod(sizes)
-        for row in rows:
-            for place in _places(row.label, sizes):
-                texts[place] = row.numbers
-        builder.add_table(scope, texts)
+        texts = {place: row.numbers for row in rows for place in _places(row.label, sizes)}
+        builder.add_table(scope, [texts.get(place, default) for place in range(prod(sizes))])
         return
-
-    def name_of(at: int) -> str:
-        return builder.label_name(scope, rows[at].label if at < len(rows) else ())
-
     try:
-        values = parse_rows([*[row.numbers for row in rows], default], shape[-1], builder.entries.separators)
+        values = parse_rows(
+            [*[row.numbers for row in rows], default], np.full(len(rows) + 1, columns), entries.separators
+        )
+        values = entries.checked(scope[-1], values.reshape(-1, columns))
     except BadRow as error:
-        raise InputError(f"{name_of(error.row)} {error}") from None
-    values = builder.entries.checked(scope[-1], values, name_of)
-    labels = np.array([row.label for row in rows], dtype=np.intp).reshape(len(rows), len(sizes))
-    builder.add_gate(DefaultTable(scope, shape, labels, values[:-1], values[-1]))
+        raise InputError(f"{entries.name(scope, [*labels, ()][error.row])} {error}") from None
+    states = np.array(labels, dtype=np.intp).reshape(len(rows), len(sizes))
+    builder.gates.append(DefaultTable(scope, (*sizes, columns), states, values[:-1], values[-1]))
 
 
 def _places(label: Sequence[int], sizes: Sequence[int]) -> list[int]:

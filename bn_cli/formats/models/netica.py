@@ -99,7 +99,7 @@ def _table_key(fields: Mapping[str, str]) -> str:
 def _table(builder: NetworkBuilder, name: str, fields: Mapping[str, str]) -> None:
     parents, kind, key = _words(fields.get("parents", "")), builder.kind(name), _table_key(fields)
     if kind == "decision":
-        builder.add_decision(name, parents)
+        builder.define(name, parents, None)
         return
     if not key and "equation" in fields:
         raise InputError(f"{name} has only an equation; have Netica turn it into a table, and save that")
@@ -110,7 +110,7 @@ def _table(builder: NetworkBuilder, name: str, fields: Mapping[str, str]) -> Non
             raise InputError(f"{name} has no table")
         if _IMPOSSIBLE in text:
             builder.notes.append(f"the utility {name} is zero where its table has {_IMPOSSIBLE}")
-        builder.add_utility(name, parents, text.replace(_IMPOSSIBLE, "0"))
+        builder.define(name, parents, text.replace(_IMPOSSIBLE, "0"))
         return
     scope = builder.family(name, parents)
     rows, columns = builder.shape(scope)

@@ -61,20 +61,21 @@ def _frozen(values: Array) -> Array:
 
 def conditionals(network: Network) -> list[Factor | Gate]:
     """The table of each variable but the decisions, in turn, as plain numbers."""
-    factors, tables = list(network.factors), []
-    for at, factor in enumerate(factors):
-        if isinstance(factor, Factor):
-            values, shift = plain_weights(factor)
-            if shift:
-                raise InputError("a table has a weight beyond a double, which only a MARKOV .uai file can scale")
-            tables.append(Factor(factor.scope, values) if factor.logarithmic else factor)
-            factors[at] = tables[-1]
+    factors = [factor if isinstance(factor, Gate) else _plain(factor) for factor in network.factors]
+    tables = [factor for factor in factors if isinstance(factor, Factor)]
     having = {factor.scope[-1] for factor in factors if isinstance(factor, Gate)} | dict(network.decisions).keys()
     others = [variable for variable in range(len(network.variables)) if variable not in having]
     tolerance = WORTH_A_NOTE if network.bayesian else _ROUNDING
     if cause := why_not_bayesian(Tables.of(tables, network.sizes), others, tolerance):
         raise InputError(f"this model is not a Bayesian network: {cause}; of the formats, only MARKOV .uai holds it")
     return sorted(factors, key=lambda factor: factor.scope[-1])
+
+
+def _plain(factor: Factor) -> Factor:
+    values, shift = plain_weights(factor)
+    if shift:
+        raise InputError("a table has a weight beyond a double, which only a MARKOV .uai file can scale")
+    return Factor(factor.scope, values) if factor.logarithmic else factor
 
 
 def plain_weights(factor: Factor | Gate) -> tuple[Array, float]:
@@ -113,23 +114,21 @@ def network_of(nodes: Mapping[str, Node], normalise: bool) -> Network:
         for name, node in checked.items():
             builder.add_node(name, tuple(node.states), node.kind)
         for name, node in checked.items():
-            if node.kind == "decision":
-                builder.add_decision(name, node.parents)
-                continue
-            scope = builder.family(name, node.parents) if node.states else builder.scope(name, node.parents)
-            shape = tuple([builder.sizes[variable] for variable in scope])
-            may_be_rows = node.states and not isinstance(node.table, Gate)
-            if (given := node.table.shape) != shape and not (may_be_rows and given == builder.shape(scope)):
-                raise InputError(
-                    f"the table of {name} has the shape {given}, not {shape}: the parents, then its states"
-                )
-            if node.kind == "utility":
-                builder.add_utility(name, node.parents, node.table)
-            elif isinstance(node.table, Gate):
-                builder.add_gate(replace(node.table, scope=scope))
+            _check_shape(name, node, [builder.sizes[parent] for parent in builder.scope(name, node.parents)])
+            if isinstance(node.table, Gate):
+                builder.gates.append(replace(node.table, scope=builder.family(name, node.parents)))
             else:
-                builder.add_values(scope, node.table)
+                builder.define(name, node.parents, node.table)
         return builder.network()
+
+
+def _check_shape(name: str, node: Node, sizes: list[int]) -> None:
+    """A variable's table may also be a matrix of its rows."""
+    shapes = [(*sizes, len(node.states)), (math.prod(sizes), len(node.states))] if node.states else [tuple(sizes)]
+    if node.table is not None and (given := node.table.shape) not in (
+        shapes[:1] if isinstance(node.table, Gate) else shapes
+    ):
+        raise InputError(f"the table of {name} has the shape {given}, not {shapes[0]}: the parents, then its states")
 
 
 def _checked(name: str, node: Sequence[Any]) -> Node:

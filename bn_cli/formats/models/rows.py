@@ -1,12 +1,12 @@
 """When rows of numbers count as distributions, and tables as a Bayesian network."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 import numpy as np
 
-from bn_cli.core.columns import Tables, ranges
+from bn_cli.core.columns import Tables, bounds
 from bn_cli.core.network import Array, States
 from bn_cli.formats.numbers import BadRow
 
@@ -15,42 +15,45 @@ _ROUNDING = 0.02 + 1e-12  # a row this close to one was rounded
 _NEGATIVE_ROUNDING = -1e-6  # programs that hold single floats write one less the rest of a row as about -1e-7
 
 
-def distributions(rows: Array, normalise: bool) -> tuple[Array, States]:
-    """The rows divided by their sums, and which of them that changed notably. With `normalise`, any sum will do."""
-    if (lowest := rows.min(initial=0)) < 0:
-        if lowest < _NEGATIVE_ROUNDING * min(rows[row := int(rows.min(axis=1).argmin())].max(), 1):
-            raise BadRow(row, f"has the negative entry {lowest:g}")
-        rows = np.maximum(rows, 0)
-    with np.errstate(over="ignore"):
-        totals = rows.sum(axis=1, keepdims=True)
-    errors = abs(totals[:, 0] - 1)
+def distributions(rows: Array, normalise: bool, lengths: States | None = None) -> tuple[Array, States]:
+    """The rows divided by their sums, and which of them that changed notably. With `normalise`, any sum will do.
+
+    They are those of a matrix, or else have these `lengths` and stand end to end.
+    """
+    values, lengths = rows.ravel(), np.full(len(rows), rows.shape[1]) if lengths is None else lengths
+    if values.min(initial=0) < 0:
+        lowest, highest = (extreme.reduceat(values, bounds(lengths)[:-1]) for extreme in (np.minimum, np.maximum))
+        if (refused := lowest < _NEGATIVE_ROUNDING * np.clip(highest, 0, 1)).any():
+            raise BadRow(row := int(refused.argmax()), f"has the negative entry {lowest[row]:g}")
+        values = np.maximum(values, 0)
+    errors = abs((totals := _sums(values, lengths)) - 1)
     if len(rescaled := np.flatnonzero(errors > WORTH_A_NOTE)):
         if (refused := np.isinf(errors) if normalise else errors > _ROUNDING).any():
             advice = "" if normalise else "; `normalise` divides each row by its sum"
-            raise BadRow(row := int(refused.argmax()), f"sums to {totals[row, 0]:.6g}, not 1{advice}")
-        if not totals.all():
-            rows, totals = np.where(totals, rows, 1), np.where(totals, totals, rows.shape[1])
-    return rows / totals, rescaled
+            raise BadRow(row := int(refused.argmax()), f"sums to {totals[row]:.6g}, not 1{advice}")
+        values, totals = np.where(totals.repeat(lengths), values, 1), np.where(totals, totals, lengths)
+    return (values / totals.repeat(lengths)).reshape(rows.shape), rescaled
 
 
-def row_places(tables: Tables) -> Iterator[States]:
-    """Where the entries stand among the tables' values: a matrix of rows for each length that rows have."""
-    having = np.flatnonzero(np.diff(tables.starts))
-    columns = np.array(tables.sizes, dtype=np.intp)[tables.members[tables.starts[having + 1] - 1]]
-    for count in set(columns.tolist()):
-        alike = having[columns == count]
-        yield ranges(tables.offsets[alike], tables.offsets[alike + 1] - tables.offsets[alike]).reshape(-1, count)
+def _sums(values: Array, lengths: States) -> Array:
+    return np.bincount(np.arange(len(lengths)).repeat(lengths), values).astype(float, copy=False)
+
+
+def row_lengths(tables: Tables) -> States:
+    """Of all their rows. A table without variables is a row of one."""
+    last_sizes = np.append(1, np.array(tables.sizes, dtype=np.intp)[tables.members])[tables.starts[1:]]
+    columns = np.where(np.diff(tables.starts), last_sizes, 1)
+    return columns.repeat(np.diff(tables.offsets) // columns)
 
 
 def rows_sum_to_one(tables: Tables, tolerance: float) -> bool:
-    with np.errstate(over="ignore"):
-        return all(abs(tables.values[places].sum(axis=1) - 1).max() <= tolerance for places in row_places(tables))
+    return bool(abs(_sums(tables.values, row_lengths(tables)) - 1).max(initial=0) <= tolerance)
 
 
 def columns_sum_to_one(values: Array, states: int) -> bool:
     """Whether these entries are distributions over so many states, if the child is slowest."""
     with np.errstate(over="ignore"):
-        return bool(abs(values.reshape(states, -1).sum(axis=0) - 1).max() <= WORTH_A_NOTE)
+        return bool(values.min() >= 0 and abs(values.reshape(states, -1).sum(axis=0) - 1).max() <= WORTH_A_NOTE)
 
 
 def why_not_bayesian(tables: Tables, children: Sequence[int], tolerance: float) -> str | None:

@@ -13,14 +13,7 @@ from bn_cli.core.names import listing, shorten
 from bn_cli.core.network import MAX_STATES, MAX_TABLE_ENTRIES, Array, Factor, Network, States, Variable
 from bn_cli.errors import InputError
 from bn_cli.formats.grammar import offset_of, parse
-from bn_cli.formats.models.rows import (
-    WORTH_A_NOTE,
-    columns_sum_to_one,
-    distributions,
-    row_places,
-    rows_sum_to_one,
-    why_not_bayesian,
-)
+from bn_cli.formats.models import rows
 from bn_cli.formats.numbers import BadNumber, BadRow, parse_numbers
 from bn_cli.formats.source import STEP_BYTES, Source
 
@@ -142,7 +135,7 @@ def read_tables(
         np.multiply.at(needed, owners, np.array(sizes)[members])
     tables = Tables(members, starts, *_entries(numbers, needed), sizes)
     name, notes = numbers.source.name, numbers.leftovers()
-    if bayes and not rows_sum_to_one(tables, WORTH_A_NOTE) and all(map(_fits_child_slowest, tables)):
+    if bayes and not rows.rows_sum_to_one(tables, rows.WORTH_A_NOTE) and all(map(_fits_child_slowest, tables)):
         raise InputError(
             f"{name}: the tables sum to one only with the child slowest, as pgmpy writes them; "
             "save the model as BIF instead, or head the file MARKOV to read them in UAI's order"
@@ -151,7 +144,7 @@ def read_tables(
         notes.append(f"{name}: rows were divided by their sums, and any of zeros made uniform")
     if len(tables) and len(empty := np.flatnonzero(np.maximum.reduceat(tables.values, tables.offsets[:-1]) == 0)):
         notes.append(f"{name}: table {listing(list(map(str, empty)))} has only zeros, so no assignment is possible")
-    if bayes and (cause := why_not_bayesian(tables, range(len(sizes)), WORTH_A_NOTE)):
+    if bayes and (cause := rows.why_not_bayesian(tables, range(len(sizes)), rows.WORTH_A_NOTE)):
         notes.append(f"{name}: {cause}, so the total is a weight and not a probability")
         bayes = False
     states = cache(lambda size: tuple(map(str, range(size))))
@@ -181,17 +174,14 @@ def _entries(numbers: Numbers, needed: Array) -> tuple[Array, States]:
 
 
 def _fits_child_slowest(table: Factor) -> bool:
-    return columns_sum_to_one(table.values, table.values.shape[-1] if table.scope else 1)
+    return rows.columns_sum_to_one(table.values, table.values.shape[-1] if table.scope else 1)
 
 
 def _normalise(tables: Tables, source: Source) -> bool:
     """In place. Whether that changed some row notably."""
-    source.spend(4 * tables.values.nbytes)
-    changed = 0
-    for places in row_places(tables):
-        try:
-            tables.values[places], rescaled = distributions(tables.values[places], normalise=True)
-        except BadRow as error:
-            raise InputError(f"{source.name}: a row {error}") from None
-        changed += len(rescaled)
-    return changed > 0
+    source.spend(5 * tables.values.nbytes)
+    try:
+        tables.values[:], rescaled = rows.distributions(tables.values, True, rows.row_lengths(tables))
+    except BadRow as error:
+        raise InputError(f"{source.name}: a row {error}") from None
+    return len(rescaled) > 0

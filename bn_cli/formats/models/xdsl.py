@@ -1,6 +1,7 @@
 """GeNIe's .xdsl files."""
 
 from collections.abc import Mapping, Sequence
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from bn_cli.core.network import Network, Scope
 from bn_cli.errors import InputError
 from bn_cli.formats.models.builder import NetworkBuilder, NodeKind
 from bn_cli.formats.models.spelling import PROPERTY, XDSL
-from bn_cli.formats.models.xml import Element, parse_xml
-from bn_cli.formats.numbers import parse_numbers
+from bn_cli.formats.models.xml import offset_of, one, parse_xml, text_of, texts_of
+from bn_cli.formats.numbers import BadRow, parse_numbers
 from bn_cli.formats.source import Source
 
 _KINDS: Mapping[str, NodeKind] = {
@@ -28,40 +29,42 @@ _BYTES_PER_CHARACTER = 32  # of a list, while it is split into words
 def read(source: Source, normalise: bool) -> Network:
     root = parse_xml(source)
     with NetworkBuilder(source, normalise) as builder:
-        builder.offset = root.offset
+        builder.offset = offset_of(root)
         if root.tag != "smile":
             raise InputError(f"an .xdsl file starts with <smile>, not <{root.tag}>")
-        nodes = [node for node in root.one("nodes").children if node.tag != "mau"]
+        nodes = [node for node in one(root, "nodes") if node.tag != "mau"]
         for node in nodes:
             _declare(builder, node)
-        weights = _weights(builder, root.one("nodes").all("mau"))
+        weights = _weights(builder, one(root, "nodes").findall("mau"))
         # GeNIe has the first parent slowest. aGrUM signs its files, and has it fastest.
-        writers = [genie.attributes.get("app", "") for part in root.all("extensions") for genie in part.all("genie")]
+        writers = [genie.get("app", "") for genie in root.findall("extensions/genie")]
         if by_agrum := any(writer.startswith("aGrUM") for writer in writers):
             builder.notes.append("aGrUM wrote this file, so its tables were read with the first parent fastest")
         for node in nodes:
-            builder.offset, name = node.offset, node.attributes["id"]
-            parents = _ids(node.joined("parents"), builder.positions)[:: -1 if by_agrum else 1]
-            if node.tag == "decision":
-                builder.add_decision(name, parents)
+            builder.offset, name = offset_of(node), node.get("id", "")
+            parents = _ids(" ".join(texts_of(node, "parents")), builder.positions)[:: -1 if by_agrum else 1]
+            if node.tag == "noisymax":
+                builder.gates.append(_noisy_max(builder, node, builder.family(name, parents)))
+            elif node.tag == "deterministic":
+                _function(builder, text_of(node, "resultingstates"), builder.family(name, parents))
             elif node.tag == "utility":
-                builder.add_utility(name, parents, weights.get(name, 1) * parse_numbers(node.one("utilities").text))
+                builder.define(name, parents, weights.get(name, 1) * parse_numbers(text_of(node, "utilities")))
             else:
-                _table(builder, node, builder.family(name, parents))
+                builder.define(name, parents, text_of(node, "probabilities") if node.tag == "cpt" else None)
         return builder.network()
 
 
 def _declare(builder: NetworkBuilder, node: Element) -> None:
-    builder.offset, name = node.offset, node.attributes.get("id", "")
+    builder.offset, name = offset_of(node), node.get("id", "")
     if node.tag not in _KINDS:
         raise InputError(f"{name} is a {_UNSUPPORTED.get(node.tag, node.tag)} node, which is not supported")
-    if "dynamic" in node.attributes:
+    if "dynamic" in node.attrib:
         raise InputError(f"{name} is a temporal node, which is not supported; unroll the network in GeNIe")
-    states = tuple([state.attributes.get("id", "") for state in node.all("state")])
+    states = tuple([state.get("id", "") for state in node.findall("state")])
     builder.add_node(name, states, _KINDS[node.tag])
-    for record in node.all("property"):
-        if record.attributes.get("id") == PROPERTY:
-            XDSL.restore(builder, name, states, record.text)
+    for record in node.findall("property"):
+        if record.get("id") == PROPERTY:
+            XDSL.restore(builder, name, states, (record.text or "").strip())
 
 
 def _ids(text: str, known: Mapping[str, object]) -> list[str]:
@@ -81,42 +84,40 @@ def _ids(text: str, known: Mapping[str, object]) -> list[str]:
 def _weights(builder: NetworkBuilder, sums: Sequence[Element]) -> dict[str, float]:
     """How often each utility counts, through the `mau` nodes that weigh it. One that no node weighs counts once."""
     weights: dict[str, float] = {}
-    earlier = {*builder.utilities, *[node.attributes.get("id", "") for node in sums]}
+    earlier = {*builder.utilities, *[node.get("id", "") for node in sums]}
     for node in reversed(sums):  # a node stands after its parents
-        builder.offset, name, terms = node.offset, node.attributes.get("id", ""), node.joined("parents").split()
+        builder.offset, name, terms = offset_of(node), node.get("id", ""), node.findtext("parents", "").split()
         earlier.discard(name)
-        own = parse_numbers(node.joined("weights")).tolist() if node.all("weights") else [1.0] * len(terms)
-        if node.all("expression") or len(own) != len(terms) or not earlier.issuperset(terms):
+        own = parse_numbers(node.findtext("weights", "")).tolist() if node.findall("weights") else [1.0] * len(terms)
+        if node.findall("expression") or len(own) != len(terms) or not earlier.issuperset(terms):
             raise InputError(f"{name} is not a weighted sum of earlier utility nodes, which alone is supported")
         for term, weight in zip(terms, own, strict=True):
             weights[term] = weights.get(term, 0) + weight * weights.get(name, 1)
     return weights
 
 
-def _table(builder: NetworkBuilder, node: Element, scope: Scope) -> None:
-    if node.tag == "cpt":
-        builder.add_table(scope, [node.one("probabilities").text])
-    elif node.tag == "deterministic":
-        child = builder.variables[scope[-1]]
-        builder.source.spend(_BYTES_PER_CHARACTER * len(text := node.one("resultingstates").text))
-        results = _ids(text, dict.fromkeys(child.states))
-        builder.add_function(scope, list(map(child.state_names.index, results)))
-    else:
-        builder.add_gate(_noisy_max(builder, node, scope))
+def _function(builder: NetworkBuilder, results: str, scope: Scope) -> None:
+    builder.source.spend(_BYTES_PER_CHARACTER * len(results))
+    child = builder.variables[scope[-1]]
+    builder.add_function(scope, list(map(child.state_names.index, _ids(results, dict.fromkeys(child.states)))))
 
 
 def _noisy_max(builder: NetworkBuilder, node: Element, scope: Scope) -> NoisyMax:
     """The parameters are a distribution for each state of each parent, in the order of `strengths`; then the leak's."""
     *parents, child = [builder.variables[variable] for variable in scope]
     sizes, columns = [len(parent.states) for parent in parents], len(child.states)
-    strengths, parameters = parse_numbers(node.joined("strengths")).tolist(), parse_numbers(node.one("parameters").text)
-    if not node.all("strengths"):
+    strengths, parameters = (
+        parse_numbers(node.findtext("strengths", "")).tolist(),
+        parse_numbers(text_of(node, "parameters")),
+    )
+    if not node.findall("strengths"):
         strengths = [state for size in sizes for state in range(size)]
     if len(strengths) != sum(sizes) or len(parameters) != (sum(sizes) + 1) * columns:
         raise InputError(f"{child.name} needs {sum(sizes)} strengths and {(sum(sizes) + 1) * columns} parameters")
-    rows = builder.entries.checked(
-        scope[-1], parameters.reshape(-1, columns), lambda row: f"row {row + 1} of the parameters of {child.name}"
-    )
+    try:
+        rows = builder.entries.checked(scope[-1], parameters.reshape(-1, columns))
+    except BadRow as error:
+        raise InputError(f"row {error.row + 1} of the parameters of {child.name} {error}") from None
     causes, start = [], 0
     for parent, size in zip(parents, sizes, strict=True):
         if sorted(ranking := strengths[start : start + size]) != list(range(size)):

@@ -2,72 +2,58 @@
 
 import re
 from array import array
-from collections.abc import Mapping, Sequence
-from functools import cache
+from typing import Any
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from bn_cli.errors import InputError
 from bn_cli.formats.source import Source
 
-_DEEPEST = 200
+_OFFSET = "@"  # an attribute that no file can have
 _BLOCK = 2**16  # characters that are parsed between two looks at the budget
-_BYTES_PER_CHARACTER = 64  # at worst, of elements that are all markup
+_BYTES_PER_CHARACTER = 128  # at worst, of elements that are all markup
 # The text is decoded already, and JavaBayes spells the declaration <?XML. pyAgrum 2.1 writes comments as <!- ->.
 _DECLARATION = r"\A\s*<\?(?i:xml)\s[^>]*>"
 _BAD_COMMENT = r"<!-(?!-)[^<]*?->"
 
 
-class Element:
-    """Tags and attribute names are in lower case."""
+def offset_of(element: Element) -> int:
+    return int(element.attrib[_OFFSET])
 
-    __slots__ = ("attributes", "children", "offset", "tag", "text")
 
-    def __init__(self, tag: str, attributes: Mapping[str, str], offset: int) -> None:
-        self.tag, self.attributes, self.offset = tag, attributes, offset
-        self.children: Sequence[Element] = ()
-        self.text = ""
+def one(element: Element, tag: str) -> Element:
+    if len(found := element.findall(tag)) != 1:
+        raise InputError(f"<{element.tag}> needs one <{tag}>, and has {len(found)}")
+    return found[0]
 
-    def all(self, tag: str) -> list["Element"]:
-        return [child for child in self.children if child.tag == tag]
 
-    def one(self, tag: str) -> "Element":
-        if len(found := self.all(tag)) != 1:
-            raise InputError(f"<{self.tag}> needs one <{tag}>, and has {len(found)}")
-        return found[0]
+def text_of(element: Element, tag: str) -> str:
+    return (one(element, tag).text or "").strip()
 
-    def joined(self, tag: str) -> str:
-        """The text of any such children."""
-        return " ".join([child.text for child in self.children if child.tag == tag])
+
+def texts_of(element: Element, tag: str) -> list[str]:
+    return [(child.text or "").strip() for child in element.findall(tag)]
 
 
 def parse_xml(source: Source) -> Element:
+    """Tags and the names of attributes come in lower case."""
     source.spend(3 * len(source.text))
     text = re.sub(_BAD_COMMENT, _blanked, re.sub(_DECLARATION, _blanked, source.text, count=1))
     line_starts = array("q", [0, 0])  # by line, counted from 1
     line_starts.extend(match.end() for match in re.finditer("\n", text))
-    parser, lower, no_attributes = expat.ParserCreate(), cache(str.lower), dict[str, str]()
-    open_elements: list[tuple[Element, list[Element], int]] = [(Element("", {}, 0), [], 0)]  # children, first piece
-    pieces: list[str] = []
+    parser, tree = expat.ParserCreate(), TreeBuilder()
 
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        at = line_starts[parser.CurrentLineNumber] + parser.CurrentColumnNumber
-        if len(open_elements) > _DEEPEST:
-            raise source.error(at, f"elements are nested more than {_DEEPEST} deep")
-        named = {lower(name): value for name, value in attributes.items()} if attributes else no_attributes
-        open_elements[-1][1].append(element := Element(lower(tag), named, at))
-        open_elements.append((element, [], len(pieces)))
-
-    def end(_: str) -> None:
-        element, children, first = open_elements.pop()
-        element.children, element.text = children or (), "".join(pieces[first:]).strip()
-        del pieces[first:]
+    def start(tag: str, attributes: dict[str, Any]) -> None:
+        attributes = {name.lower(): value for name, value in attributes.items()} if attributes else attributes
+        attributes[_OFFSET] = line_starts[parser.CurrentLineNumber] + parser.CurrentColumnNumber
+        tree.start(tag.lower(), attributes)
 
     def refuse_entity(name: str, *_: object) -> None:
         cause = f"the XML entity {name} is not expanded; write its text out"
         raise source.error(line_starts[parser.CurrentLineNumber], cause)
 
     parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, pieces.append
+    parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, tree.end, tree.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
     try:
         for at in range(0, len(text) + 1, _BLOCK):
@@ -76,7 +62,7 @@ def parse_xml(source: Source) -> Element:
     except expat.ExpatError as error:
         offset = min(line_starts[min(error.lineno, len(line_starts) - 1)] + error.offset, len(text))
         raise source.error(offset, f"not valid XML: {expat.ErrorString(error.code)}") from None
-    return open_elements[0][1][0]
+    return tree.close()
 
 
 def _blanked(match: re.Match[str]) -> str:
