@@ -1,11 +1,11 @@
 """The options that commands share. Each is declared once, with its type, its help and its group in the help."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
@@ -20,12 +20,13 @@ from bn_cli.ordering.greedy import HEURISTICS
 
 _Settings: TypeAlias = dict[str, Any]  # of an option, for click
 
-EVERYDAY, _EVIDENCE, _CASES, _FILES, _RELATIONAL, _LIMITS, _SOLVER = _GROUPS = (
+EVERYDAY, _EVIDENCE, _CASES, _FILES, _RELATIONAL, _CHARTS, _LIMITS, _SOLVER = _GROUPS = (
     "Everyday options",
     "More evidence",
     "Files of cases",
     "Reading and writing",
     "Relational models",
+    "Charts",
     "Limits",
     "Solver",
 )
@@ -65,9 +66,9 @@ def only_one(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> 
     return next(iter(values), None)
 
 
-def _examples() -> dict[str, Path]:
-    folder = Path(import_module("bn_cli.networks").__path__[0])
-    return {path.name.partition(".")[0]: path for path in sorted(folder.glob("[!_]*")) if path.is_file()}
+def _examples() -> dict[str, str]:
+    folder = import_module("bn_cli.networks").__path__[0]
+    return {name.partition(".")[0]: f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name[0].isalpha()}
 
 
 def _model_path(text: str) -> str:
@@ -76,14 +77,12 @@ def _model_path(text: str) -> str:
     examples = _examples()
     if (at := Names(list(examples), "example").find(text.removeprefix(_EXAMPLE).partition(".")[0])) is None:
         raise InputError(f"the examples are {', '.join(examples)}")
-    return str(list(examples.values())[at])
+    return list(examples.values())[at]
 
 
 def _plot_path(path: str) -> str:
-    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
+    if not path.lower().endswith((".png", ".svg", ".pdf")):
         raise InputError("the name must end in .png, .svg or .pdf")
-    if not Path(path).parent.is_dir():
-        raise InputError(f"there is no folder {Path(path).parent}")
     if find_spec("matplotlib") is None:
         raise InputError(f"a plot needs {extra('plot')}")
     return path
@@ -188,10 +187,8 @@ class Arguments:
     semantics: str | None = _named(
         _RELATIONAL, "By default rlr if the model uses `given`, else mln. One of", ("mln", "rlr", "mean-field")
     )
-    plot: str | None = _option(
-        _RELATIONAL, "Also draw the chart, as PNG, SVG or PDF.", metavar="FILE", callback=parsed_by(_plot_path)
-    )
-    log_odds: bool = _flag(_RELATIONAL, "Chart the log-odds, for where probabilities saturate.")
+    plot: str | None = _option(_CHARTS, "Save it as PNG, SVG or PDF.", metavar="FILE", callback=parsed_by(_plot_path))
+    log_odds: bool = _flag(_CHARTS, "Chart the log-odds, for where probabilities saturate.")
 
     memory: int | None = _option(_LIMITS, "For the whole process, such as 4G. Default: most of what is free.", **_SIZE)
     time_limit: float | None = _option(_LIMITS, "Such as 90, 5m or 2h. Default: 1h.", **TIME)

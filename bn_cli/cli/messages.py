@@ -1,6 +1,7 @@
-"""Notes and errors, on standard error."""
+"""Notes, errors and a line of status, on standard error."""
 
 import re
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -21,11 +22,13 @@ _FLAGS = {name: f"--{name.replace('_', '-')}" for name in _SAME_NAMED.split()} |
     "sizes": "--size",
 }
 _SETTING = re.compile(rf"(?<!the extra )`({'|'.join(_FLAGS)})(?:=([^`]*))?`")
+_status = ""  # what the last line shows
 
 
 def say(kind: str, message: str) -> None:
     """The library names a setting as Python spells it; here it becomes its flag."""
     message = _SETTING.sub(lambda found: f"{_FLAGS[found[1]]} {found[2] or ''}".strip(), message)
+    show_status("")
     text = "\n".join(map(printable, message.split("\n")))
     with suppress(OSError):  # the exit status still tells
         click.echo(f"{click.style(kind + ':', fg=_COLOURS[kind], bold=True)} {text}", err=True)
@@ -34,3 +37,13 @@ def say(kind: str, message: str) -> None:
 def note_all(notes: Iterable[str]) -> None:
     for note in notes:
         say("note", note)
+
+
+def show_status(text: str) -> None:
+    """In place of the last one, on a terminal. An empty text takes that away."""
+    global _status
+    if text or _status:
+        text = printable(text)[: shutil.get_terminal_size().columns - 1]
+        with suppress(OSError):
+            click.echo(f"\r{text:{len(_status)}}\r", err=True, nl=False)
+        _status = text

@@ -11,9 +11,9 @@ import click
 from bn_cli import asking
 from bn_cli.cli import arguments
 from bn_cli.cli.arguments import LIMITS, MODEL, OBSERVATIONS, ORDERING, OUTPUT, RELATIONAL, STATE, for_variables, one_of
-from bn_cli.cli.messages import note_all
+from bn_cli.cli.messages import note_all, show_status
 from bn_cli.cli.output import destination
-from bn_cli.cli.progress import Bar, time_limit
+from bn_cli.cli.progress import watched
 from bn_cli.cli.request import Request
 from bn_cli.cli.writers.layout import Cases, Layout
 from bn_cli.cli.writers.uai import inexactness
@@ -149,11 +149,10 @@ def command(kind: Kind) -> click.Command:
 
 
 def _answer(kind: Kind, request: Request) -> None:
-    with destination(request.output) as out, time_limit(request.budget), Bar() as bar:
+    with destination(request.output) as out, watched(request.budget) as budget:
         _check(kind, request)
-        # A bar would tear a trace, or rows that stream to the same terminal.
-        tears = request.trace or ((request.has_cases or kind == "sample") and out.isatty())
-        budget = request.budget if tears else bar.showing(request.budget)
+        if request.trace or ((request.has_cases or kind == "sample") and out.isatty()):
+            budget = budget.quiet()  # a bar would tear a trace, or rows that stream to the same terminal
         layout = Layout(request.model, request.question(kind), request.approximate)
         stream: Iterable[Cases]
         if request.has_cases:
@@ -162,7 +161,7 @@ def _answer(kind: Kind, request: Request) -> None:
             layout, stream = answer_cases(layout, request, budget)
         else:
             stream = [Cases([result := asking.ask(request.model, layout.question, request.options, budget)])]
-            bar.clear()
+            show_status("")
         if request.truth is not None:
             from bn_cli.cli.scoring import Score
 
@@ -170,7 +169,7 @@ def _answer(kind: Kind, request: Request) -> None:
         tally: Counter[str] = Counter()
         import_module(f"bn_cli.cli.writers.{request.format}").write(out, layout, _passed(stream, request, out, tally))
         if request.truth is not None:
-            bar.clear()
+            show_status("")
             score.show(out if request.format == "table" and not request.output else sys.stderr)
     if tally["impossible"]:
         raise ImpossibleEvidence(f"the evidence is impossible in {tally['impossible']:,} of {tally['all']:,} cases")

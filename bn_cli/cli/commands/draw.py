@@ -8,7 +8,7 @@ from bn_cli import api
 from bn_cli.cli import arguments
 from bn_cli.cli.arguments import LIMITS, MODEL, OBSERVATIONS, RELATIONAL, for_variables
 from bn_cli.cli.output import destination
-from bn_cli.cli.progress import Bar, time_limit
+from bn_cli.cli.progress import watched
 from bn_cli.cli.request import Request
 from bn_cli.errors import InputError
 from bn_cli.formats.models.registry import extension
@@ -42,7 +42,7 @@ def command(structure: bool, around: int | None, **given: Any) -> None:
         raise InputError(f"a .{kind} picture needs Graphviz, whose `dot` is not on the PATH; a .dot file does not")
     if around is not None and not request.query:
         raise InputError("--around needs a variable to draw around; name it with -q")
-    with destination(request.output) as out, time_limit(request.budget), Bar() as bar:
+    with watched(request.budget) as budget:
         text = api.draw(
             request.model,
             request.query,
@@ -52,14 +52,11 @@ def command(structure: bool, around: int | None, **given: Any) -> None:
             likelihoods=request.likelihoods,
             max_variables=_MAX_LAID_OUT if kind in _PICTURES else None,
             options=request.options,
-            budget=bar.showing(request.budget),
+            budget=budget,
         )
-        if kind in _PICTURES:
-            bar.show("Laying out", None)
-            cast(TextIO, out).buffer.write(_rendered(text, kind))
-        else:
-            bar.clear()
-            out.write(text)
+        picture = _rendered(text, kind) if kind in _PICTURES else text.encode()
+    with destination(request.output) as out:
+        cast(TextIO, out).buffer.write(picture)
 
 
 def _rendered(text: str, kind: str) -> bytes:

@@ -7,9 +7,8 @@ import numpy as np
 
 from bn_cli import api
 from bn_cli.cli import arguments, settings
-from bn_cli.cli.arguments import EVERYDAY, LIMITS, MODEL, OUTPUT, RELATIONAL, only_one, parsed_by
+from bn_cli.cli.arguments import LIMITS, MODEL, OUTPUT, RELATIONAL, only_one, parsed_by
 from bn_cli.cli.messages import note_all
-from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
 from bn_cli.cli.request import Request
 from bn_cli.cli.writers import chart, plot
@@ -32,7 +31,6 @@ from bn_cli.relational.model.model import parse_size
         "required": True,
         "callback": only_one,
     },
-    plot={"group": EVERYDAY},
 )
 @click.argument("data", type=click.Path(allow_dash=True, readable=False))
 @click.option("--population", default="", metavar="NAME", help="Whose size n is, if the model has several.")
@@ -50,25 +48,24 @@ def command(data: str, query: str, population: str, up_to: int | None, **given: 
       bn fit example:abstract counts.csv -q q --semantics mln --param a3=0
     """
     request = Request(reads=[data], **given)
-    with destination(request.output) as out:
-        with watched(request.budget) as budget:
-            model = api.relational(request.model)
-            varying = model.population_name(population, "`population={}`")
-            if varying in map(model.population_name, settings.sizes(request.size)):
-                raise InputError(f"the data give the sizes of {varying}; --up-to says how far to extrapolate")
-            found, extrapolation = api.fit(
-                model,
-                query,
-                data,
-                request.observations,
-                population=varying,
-                held=list(settings.params(request.param)),
-                up_to=up_to,
-                options=request.options,
-                budget=budget,
-            )
-        note_all(_notes(found, extrapolation))
-        write(out, request.format, document := _Fit(found, extrapolation.curves[0], request.log_odds))
+    with watched(request.budget) as budget:
+        model = api.relational(request.model)
+        varying = model.population_name(population, "`population={}`")
+        if varying in map(model.population_name, settings.sizes(request.size)):
+            raise InputError(f"the data give the sizes of {varying}; --up-to says how far to extrapolate")
+        found, extrapolation = api.fit(
+            model,
+            query,
+            data,
+            request.observations,
+            population=varying,
+            held=list(settings.params(request.param)),
+            up_to=up_to,
+            options=request.options,
+            budget=budget,
+        )
+    note_all(_notes(found, extrapolation))
+    write(document := _Fit(found, extrapolation.curves[0], request.log_odds), request.format, request.output)
     if request.plot:
         plot.save(document.charted(), request.plot)
 

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bn_cli import api, asking
 from bn_cli.cli import arguments
 from bn_cli.cli.arguments import LIMITS, MODEL, OBSERVATIONS, OUTPUT, RELATIONAL, for_variables
-from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
 from bn_cli.cli.request import Request
 from bn_cli.cli.writers.document import Document, write
@@ -40,10 +39,9 @@ def command(**given: Any) -> None:
       bn info example:seasons -q wet
     """
     request = Request(**given)
-    with destination(request.output) as out:
-        with watched(request.budget) as budget:
-            document = _document(request, budget)
-        write(out, request.format, document)
+    with watched(request.budget) as budget:
+        document = _document(request, budget)
+    write(document, request.format, request.output)
 
 
 def _document(request: Request, budget: Budget) -> Document:

@@ -6,7 +6,6 @@ import click
 from bn_cli import api
 from bn_cli.cli import arguments
 from bn_cli.cli.arguments import MODEL, OBSERVATIONS, ORDERING, OUTPUT, RELATIONAL, TIME, for_variables
-from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
 from bn_cli.cli.request import Request
 from bn_cli.cli.writers.document import write
@@ -40,13 +39,12 @@ def command(search: float | None, save: str | None, steps: bool, **given: Any) -
         raise InputError("--search looks for an order; leave out --order, --order-file and --heuristic")
     if search and search >= request.budget.time_limit:
         raise InputError("--search must be shorter than --time-limit, which is 1h by default")
-    with destination(request.output) as out, destination(save) as saved:
-        with watched(request.budget) as budget:
-            asked = request.model, request.targets, request.observations
-            found = api.order(*asked, search_seconds=search, steps=steps, options=request.options, budget=budget)
-        if save:
-            write(saved, "json", _Order(found, False))
-        write(out, request.format, _Order(found, steps))
+    with watched(request.budget) as budget:
+        asked = request.model, request.targets, request.observations
+        found = api.order(*asked, search_seconds=search, steps=steps, options=request.options, budget=budget)
+    if save:
+        write(_Order(found, False), "json", save)
+    write(_Order(found, steps), request.format, request.output)
 
 
 class _Order(NamedTuple):

@@ -6,7 +6,6 @@ from bn_cli import api
 from bn_cli.cli import arguments, settings
 from bn_cli.cli.arguments import EVERYDAY, LIMITS, MODEL, OUTPUT, RELATIONAL
 from bn_cli.cli.messages import note_all
-from bn_cli.cli.output import destination
 from bn_cli.cli.progress import watched
 from bn_cli.cli.request import Request
 from bn_cli.cli.writers import chart, plot
@@ -45,22 +44,21 @@ def command(size: Sequence[str], param: Sequence[str], semantics: Sequence[str],
       bn population-sweep example:abstract -q q --size 10,20 -e 'count(r)=30%'
     """
     request = Request(**given)
-    with destination(request.output) as out:
-        with watched(request.budget) as budget:
-            found = api.sweep(
-                request.model,
-                request.query,
-                request.observations,
-                sizes=settings.size_lists(size),
-                params=settings.param_lists(param),
-                semantics=[name for names in semantics for name in names.split(",")],
-                options=request.options,
-                budget=budget,
-            )
-        if request.plot and not found.axes:
-            raise InputError("there is nothing to plot against: give --param several values")
-        note_all(found.notes)
-        write(out, request.format, document := _Sweep(found, request.log_odds))
+    with watched(request.budget) as budget:
+        found = api.sweep(
+            request.model,
+            request.query,
+            request.observations,
+            sizes=settings.size_lists(size),
+            params=settings.param_lists(param),
+            semantics=[name for names in semantics for name in names.split(",")],
+            options=request.options,
+            budget=budget,
+        )
+    if request.plot and not found.axes:
+        raise InputError("there is nothing to plot against: give --param several values")
+    note_all(found.notes)
+    write(document := _Sweep(found, request.log_odds), request.format, request.output)
     if request.plot:
         plot.save(document.charted(), request.plot)
     if found.failure:

@@ -1,8 +1,9 @@
 """Whatever a command writes that is not the result of a query."""
 
 from collections.abc import Iterable
-from typing import IO, Protocol
+from typing import Protocol
 
+from bn_cli.cli.output import destination
 from bn_cli.cli.writers.csv import write_rows
 from bn_cli.cli.writers.json import write_object
 from bn_cli.cli.writers.terminal import Page
@@ -19,11 +20,12 @@ class Document(Protocol):
         """For people."""
 
 
-def write(out: IO[str], format_name: str, document: Document) -> None:
-    if format_name == "json":
-        write_object(out, document.record())
-    elif format_name == "csv":
-        write_rows(out, document.rows())
-    else:
-        document.show(Page(out))
-    out.flush()
+def write(document: Document, format_name: str, path: str | None) -> None:
+    with destination(path) as out:
+        if format_name == "json":
+            write_object(out, document.record())
+        elif format_name == "csv":
+            write_rows(out, document.rows())
+        else:
+            document.show(Page(out))
+        out.flush()

@@ -1,7 +1,6 @@
 """A chart as a picture file."""
 
 import warnings
-from pathlib import Path
 
 from bn_cli.cli.writers.chart import Chart
 from bn_cli.errors import InputError
@@ -44,4 +43,4 @@ def save(chart: Chart, path: str) -> None:
         if len(chart.series) <= _MAX_LABELLED and chart.series[0].label:
             figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize="small")
         with replacing(path) as partial:
-            figure.savefig(partial, format=Path(path).suffix[1:].lower())
+            figure.savefig(partial, format=path.rpartition(".")[2].lower())
