@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -37,18 +38,19 @@ def rebuilt(problem: Problem, choose: Choice, budget: Budget) -> "Rewritten | No
     """With its gates rebuilt in the way that is predicted to be quickest."""
     product, best = _product(problem), None
     rival_seconds = _SHARE_IF_APPROXIMATE * budget.seconds_left() if problem.options.approximate else math.inf
-
-    def order_of(scopes: list[Scope], sizes: Sizes) -> list[int]:
-        kept = tuple([variable for variable in problem.demand.kept if variable in sizes])
-        return [*problem.search(Task(scopes, sizes, product.maximised, kept), budget).best.order, *kept]
-
-    for rewriting in rebuilding.rewrite(product, order_of, budget):
+    for rewriting in rebuilding.rewrite(product, partial(_order_of, problem), budget):
         with suppress(Unbatchable):
             if (found := Rewritten(problem, product, rewriting, choose, budget)).predicted_seconds < rival_seconds:
                 best, rival_seconds = found, found.predicted_seconds
         if best and best.is_quicker_than_ordering:
             break
     return best
+
+
+def _order_of(problem: Problem, scopes: list[Scope], sizes: Sizes, budget: Budget) -> list[int]:
+    kept = tuple([variable for variable in problem.demand.kept if variable in sizes])
+    maximised = frozenset(problem.demand.maximised).intersection(sizes)
+    return [*problem.search(Task(scopes, sizes, maximised, kept), budget).best.order, *kept]
 
 
 def _product(problem: Problem) -> Product:
@@ -81,19 +83,19 @@ class Rewritten:
         self, problem: Problem, product: Product, rewriting: Rewriting, choose: Choice, budget: Budget
     ) -> None:
         self._outer, self._product, self._rewriting, self._choose = problem, product, rewriting, choose
-        later = {variable for one in rewriting.passes for variable in one.asked}
+        readings, later = rewriting.readings, {variable for one in rewriting.passes for variable in one.asked}
         asked, maximised = [
-            tuple(sorted({via for variable in role for via in self._vias(variable)} - later))
+            tuple(sorted({readings[v].via if v in readings else v for v in role} - later))
             for role in (product.asked, product.maximised)
         ]
         kept = tuple([variable for variable in problem.demand.kept if variable in product.states])
-        self._first = self._inner(rewriting.factors, Demand(asked, kept, maximised, problem.demand.top), budget)
+        self._first = self._inner(rewriting, Demand(asked, kept, maximised, problem.demand.top), budget)
         passes = rewriting.passes
         self.widest, self.further_seconds = self._first.method, 0.0
         if passes:
-            factors = passes[0].factors()
-            self.widest = self._inner(factors, Demand(passes[0].asked), budget).method
-            planning = cost.PER_TABLE_PLANNED * len(factors)
+            costliest = passes[0].rewriting(budget)
+            self.widest = self._inner(costliest, Demand(passes[0].asked), budget).method
+            planning = cost.PER_TABLE_PLANNED * len(costliest.factors)
             self.further_seconds = len(passes) * (planning + self.widest.predicted_seconds)
         self.predicted_seconds = self._first.method.predicted_seconds + self.further_seconds
 
@@ -102,12 +104,9 @@ class Rewritten:
         """Whether it would be done before a rival, on tangled gates, had a forecast."""
         return self.predicted_seconds < _ORDERING_TANGLES * cost.PER_TABLE_PLANNED * len(self._product.factors)
 
-    def _vias(self, variable: int) -> list[int]:
-        return [reading.via for reading in self._rewriting.readings.get(variable, ())] or [variable]
-
-    def _inner(self, factors: Sequence[Factor], demand: Demand, budget: Budget, case: States | None = None) -> _Inner:
+    def _inner(self, rewriting: Rewriting, demand: Demand, budget: Budget, case: States | None = None) -> _Inner:
         """A network of just these tables. Its variables are numbered anew, so that a small pass takes a short time."""
-        outer = self._outer
+        outer, factors = self._outer, rewriting.factors
         sizes = dict.fromkeys(outer.query.observing, 1)
         sizes |= {v: size for factor in factors for v, size in zip(factor.scope, factor.values.shape, strict=True)}
         old, known = sorted(sizes), outer.network.variables
@@ -122,18 +121,16 @@ class Rewritten:
         if case is not None:
             query = query.given(query.case(case.tolist()))
         options = replace(outer.options, approximate=False) if self._rewriting.passes else outer.options
-        order = self._rewriting.order and list(map(number, dict.fromkeys([*self._rewriting.order, *old])))
+        order = rewriting.order and list(map(number, dict.fromkeys([*rewriting.order, *old])))
         problem = Problem(network, query, Demand(asked, kept, maximised, demand.top), options, budget, order)
         return _Inner(self._choose(problem, budget), old)
 
-    def _pass(self, further: Pass, budget: Budget, case: States | None = None) -> _Inner:
-        return self._inner(further.factors(), Demand(further.asked), budget, case)
-
     def _marginals(self, further: Pass, cases: States, budget: Budget) -> Mapping[Scope, Array]:
         """A pass is planned only when its turn comes, and may then prove too wide for all the cases at once."""
+        rewriting, demand = further.rewriting(budget), Demand(further.asked)
         with suppress(Unbatchable):
-            return next(self._pass(further, budget).answers(cases, budget)).distributions
-        rows = [next(self._pass(further, budget, case).answers(NO_CASES, budget)) for case in cases]
+            return next(self._inner(rewriting, demand, budget).answers(cases, budget)).distributions
+        rows = [next(self._inner(rewriting, demand, budget, case).answers(NO_CASES, budget)) for case in cases]
         return stacked(rows).distributions
 
     def answers(self, cases: States, budget: Budget) -> Iterator[Answer]:
@@ -147,9 +144,9 @@ class Rewritten:
                 budget.poll("Eliminating", done / len(passes))
                 distributions |= self._marginals(further, cases, budget.quiet())
             for variable in self._product.asked.intersection(readings):
-                terms = [reading.of(distributions[(reading.via,)]) for reading in readings[variable]]
-                distributions[(variable,)] = np.maximum(sum(terms), 0)
+                via, matrix = readings[variable]
+                distributions[(variable,)] = distributions[(via,)] @ matrix
             for variable in self._product.maximised.intersection(readings):
-                (reading,) = readings[variable]
-                states[variable] = reading.matrix.argmax(axis=1)[states[reading.via]]
+                via, matrix = readings[variable]
+                states[variable] = matrix.argmax(axis=1)[states[via]]
             yield self._outer.restored(answer._replace(distributions=distributions, states=states))

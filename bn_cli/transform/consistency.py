@@ -32,7 +32,7 @@ def narrowed_domains(factors: Iterable[Factor]) -> dict[int, States] | None:
                 continue  # too few zeros to cover a state
             supported = support.any(axis=(*range(axis), *range(axis + 1, support.ndim)))
             if not supported.all():
-                narrowed[variable] = narrowed.get(variable, np.arange(len(supported)))[supported]
+                narrowed[variable] = narrowed.get(variable, np.arange(support.shape[axis]))[supported]
                 pending += [holder for holder in holders[variable] if holder not in queued]
                 queued.update(holders[variable])
         queued.remove(index)

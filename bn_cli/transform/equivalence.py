@@ -21,7 +21,7 @@ def rewrite(product: Product) -> Rewriting | None:
     if not (variables_go or tables_go):
         return None
     readings = {
-        variable: [Reading(leader, np.eye(len(states))[states])] for variable, (leader, states) in stand_ins.items()
+        variable: Reading(leader, np.eye(len(states))[states]) for variable, (leader, states) in stand_ins.items()
     }
     return Rewriting(_merged([_substituted(factor, stand_ins) for factor in factors]), readings)
 

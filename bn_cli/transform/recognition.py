@@ -27,19 +27,11 @@ class Term(NamedTuple):
     levels: Levels
 
 
-class Link(NamedTuple):
-    """A variable inside a gate, which has the highest level among a range of the terms."""
-
-    variable: int
-    levels: Levels
-    terms: range
-
-
 class MaxGate(NamedTuple):
     output: int | None  # None where evidence has fixed it
     levels: Levels  # of the output
     terms: list[Term]
-    links: list[Link]
+    links: list[int]  # the variables inside it
     tables: list[int]  # that it stands for
 
 
@@ -131,22 +123,18 @@ class _Finder:
         return _Node(index, None, sign, (link, *inputs), rest)
 
     def flattened(self, root: _Node, below: dict[int, _Node]) -> MaxGate:
-        """The terms go depth first, so that those of any link are a range, and those of a chain's links start alike."""
         gate = MaxGate(root.output, root.rest.levels[-1:] if root.output is None else root.rest.levels, [], [], [])
-        pending: list[tuple[_Node, int | None]] = [(root, None)]
-        while pending:
-            node, start = pending.pop()
-            if start is None:
-                pending += [(node, len(gate.terms)), *[(below[v], None) for v in node.inputs if v in below]]
-                continue
+        nodes = [root]
+        for node in nodes:
+            gate.tables.append(node.table)
+            gate.terms.append(node.rest)
             for variable in node.inputs:
-                if variable not in below:
+                if variable in below:
+                    gate.links.append(variable)
+                    nodes.append(below[variable])
+                else:
                     levels = self._levels(variable, node.sign)
                     gate.terms.append(Term((variable,), np.eye(len(levels)), levels))
-            gate.terms.append(node.rest)
-            gate.tables.append(node.table)
-            if node is not root and node.output is not None:
-                gate.links.append(Link(node.output, node.rest.levels, range(start, len(gate.terms))))
         return gate
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bn_cli.core.budget import Budget
 from bn_cli.core.network import Array, Factor, Scope
 
 LOOKING = "Looking for structure"  # the activity that the progress line shows
@@ -35,26 +36,22 @@ class Product:
 
 
 class Reading(NamedTuple):
-    """The marginal of a variable that is gone is the sum, over its readings, of that of `via` times the matrix."""
+    """The marginal of a variable that is gone is that of `via` times the matrix."""
 
     via: int
     matrix: Array  # for a maximised variable each row has a single one, which marks its state
-    start: int = 0  # the state of `via` that the first row is for. States without a row add nothing
-
-    def of(self, marginals: Array) -> Array:
-        return marginals[:, self.start : self.start + len(self.matrix)] @ self.matrix
 
 
 class Pass(NamedTuple):
     """One more elimination, for marginals that would make the first too wide."""
 
-    factors: Callable[[], Sequence[Factor]]
+    rewriting: "Callable[[Budget], Rewriting]"  # made when its turn comes
     asked: Scope
 
 
 class Rewriting(NamedTuple):
     factors: Sequence[Factor]
-    readings: Mapping[int, Sequence[Reading]]  # of each asked or maximised variable that is gone
+    readings: Mapping[int, Reading] = {}  # of each asked or maximised variable that is gone
     order: Sequence[int] | None = None  # the one that the tables were built for
     passes: Sequence[Pass] = ()  # the costliest first
 

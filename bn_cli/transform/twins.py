@@ -91,15 +91,14 @@ def rewrite(product: Product, budget: Budget) -> Rewriting | None:
     for probe, stand_in in stand_ins.items():
         scope = (stand_in, *dict.fromkeys(probe.scope[1:]))
         factors.append(Factor(scope, _mean(np.exp(shelf.logs[probe.number]), probe.scope, counts)))
-    readings = {leaf: [Reading(stand_ins[probe], np.eye(len(product.states[leaf])))] for leaf, probe in probes.items()}
+    readings = {leaf: Reading(stand_ins[probe], np.eye(len(product.states[leaf]))) for leaf, probe in probes.items()}
     for count, twins in classes.items():
         if twins[0] in product.maximised:  # any assignment with these counts will do, so the states go in order
             ends = counts[count].cumsum(axis=1)
             starts = ends - counts[count]
-            readings |= {twin: [Reading(count, 1.0 * ((starts <= at) & (at < ends)))] for at, twin in enumerate(twins)}
+            readings |= {twin: Reading(count, 1.0 * ((starts <= at) & (at < ends))) for at, twin in enumerate(twins)}
         else:
-            shares = [Reading(count, counts[count] / len(twins))]
-            readings |= dict.fromkeys(twins, shares)
+            readings |= dict.fromkeys(twins, Reading(count, counts[count] / len(twins)))
             factors.append(of_logs((count,), _log_multinomials(counts[count])))
     return Rewriting(factors, readings)
 
