@@ -184,6 +184,13 @@ def test_a_converted_relational_model_keeps_its_observations(bn, answer, write):
     assert "grade(S3,C4)" in answer("bel", "g.bif")["marginals"]
 
 
+def test_a_set_of_states_is_not_kept_where_observations_are_dropped(bn, write):
+    words = "convert", SEASONS, "m.uai", "-e", "season=fall|winter"
+    assert "a set of states" in bn(*words, "--drop-observations", status=2).stderr
+    bn(*words)
+    assert bn_cli.pr(bn_cli.load("m.uai")).log10_pr == pytest.approx(math.log10(0.5))
+
+
 def test_info_and_draw(bn, answer):
     info = answer("info", SEASONS)
     assert (info["tables"], info["entries"], info["width"], info["variables"]["wet"]) == (6, 48, 2, ["no", "yes"])

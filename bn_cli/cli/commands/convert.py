@@ -37,6 +37,8 @@ def command(
     request = Request(output=out, writes=[observations], **given)
     with watched(request.budget) as budget:
         network, evidence = api.ground(request.model, request.observations, request.options, budget)
+    if request.question("pr").likelihoods and (bayes or to != "uai" or observations or drop_observations):
+        raise InputError("a set of states becomes one more table of a MARKOV .uai file, and can go nowhere else")
     held = {} if observations or drop_observations else evidence
     if held and (bayes or to != "uai"):
         raise InputError(
