@@ -9,8 +9,9 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from bn_cli.errors import InputError
 from bn_cli.formats.data.best import Known
 from bn_cli.formats.data.solutions import EXTENSIONS, Solution
 from bn_cli.formats.source import Source
+
+_Json: TypeAlias = dict[str, Any]  # what a query printed
 
 TOLERANCE = 1e-5  # published answers have six digits
 _GRACE_SECONDS = 3
@@ -64,44 +67,32 @@ def best_known(best: Mapping[str, Known], model: Path) -> Known | None:
 
 
 def run_instance(settings: Settings, model: Path, budget: Budget) -> Outcome:
-    evidence, query = beside(model, "evid"), beside(model, "query")
-    if settings.task == "map" and query is None:
-        return Outcome(model.name, "no query file")
-    given = ["--evidence-file", evidence] if evidence else []
-    asked = ["--query-file", query] if settings.task == "map" and query else []
-    outcome, answer = _ask(settings, [settings.task, model, *given, *asked], model.name, budget)
-    reference = beside(model, *EXTENSIONS[settings.task])
-    best = best_known(settings.best, model)
-    if best:
-        outcome = replace(outcome, score=best.score(math.inf))
-    if (reference or best) and outcome.status == "impossible":
+    words: list[object] = [settings.task, model]
+    if evidence := beside(model, "evid"):
+        words += ["--evidence-file", evidence]
+    if settings.task == "map":
+        if not (query := beside(model, "query")):
+            return Outcome(model.name, "no query file")
+        words += ["--query-file", query]
+    outcome, answer = _ask(settings, words, model.name, budget)
+    best, solution = best_known(settings.best, model), beside(model, *EXTENSIONS[settings.task])
+    outcome = replace(outcome, score=best.score(math.inf) if best else None)
+    if (best or solution) and outcome.status == "impossible":
         return replace(outcome, status="wrong", message=f"{outcome.message}, yet there is a solution")
-    if answer and best:
-        error, wrong = _compare(answer, best.log10, settings.task != "pr", best.rounding)
-        return replace(_checked(outcome, error, wrong), score=best.score(error))
-    if answer is None or reference is None:
-        return outcome
     try:
-        solution = Solution(Source.read(reference))
-        if settings.task == "bel":
-            error = _marginal_error(answer["marginals"], solution.marginals())
-            wrong = answer["exact"] and not error <= TOLERANCE
-        elif settings.task == "pr":
-            error, wrong = _compare(answer, solution.log10_pr(), is_optimum=False)
+        if answer and best:
+            error, is_wrong = _compare(answer, best.log10, best.rounding)
+        elif answer and solution:
+            error, is_wrong = _check(answer, Solution(Source.read(solution)), settings, model, budget)
         else:
-            known = _value(settings, model, given, _assignment(solution, settings.task, answer), budget)
-            error, wrong = _compare(answer, known, is_optimum=True)
+            return outcome
     except InputError as fault:
         return replace(outcome, message=f"not checked: {fault}")
-    return _checked(outcome, error, wrong)
+    status = "wrong" if is_wrong else "right" if answer["exact"] else "approximate"
+    return replace(outcome, status=status, error=error, score=best.score(error) if best else None)
 
 
-def _checked(outcome: Outcome, error: float, wrong: bool) -> Outcome:
-    status = "wrong" if wrong else "right" if outcome.status == "unchecked" else outcome.status
-    return replace(outcome, error=error, status=status)
-
-
-def _ask(settings: Settings, words: Sequence[object], name: str, budget: Budget) -> tuple[Outcome, Any]:
+def _ask(settings: Settings, words: Sequence[object], name: str, budget: Budget) -> tuple[Outcome, _Json | None]:
     command = [sys.executable, "-P", "-m", "bn_cli", *map(str, words), *settings.arguments, "--format", "json"]
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         started = time.monotonic()
@@ -123,15 +114,27 @@ def _ask(settings: Settings, words: Sequence[object], name: str, budget: Budget)
         if len(answers := out.readlines()) > 1:
             return replace(outcome, status="bad input", message="the evidence file has several samples"), None
         if process.returncode:
-            lines = err.read().decode(errors="replace").splitlines()
-            message = next(
-                (line.removeprefix("error: ") for line in lines if line.startswith("error: ")), "".join(lines[-1:])
-            )
+            lines = err.read().decode(errors="replace").splitlines() or [""]
+            message = next((line for line in lines if line.startswith("error: ")), lines[-1]).removeprefix("error: ")
             return replace(outcome, status=_STATUS_OF_EXIT.get(process.returncode, "crashed"), message=message), None
         answer = json.loads(answers[0])
     log10, stats = answer.get("log10_value", answer.get("log10_pr")), answer["stats"]
     status = "unchecked" if answer["exact"] else "approximate"
     return replace(outcome, status=status, width=stats["width"], engine=stats["engine"], log10=log10), answer
+
+
+def _check(answer: _Json, solution: Solution, settings: Settings, model: Path, budget: Budget) -> tuple[float, bool]:
+    """The error, and whether it makes the answer wrong."""
+    if settings.task == "pr":
+        return _compare(answer, solution.log10_pr())
+    if settings.task == "bel":
+        error = _marginal_error(answer["marginals"], solution.marginals())
+        return error, answer["exact"] and not error <= TOLERANCE
+    positions = [int(name) for name in answer["assignment"] if name.isdecimal()]
+    states = solution.assignment(positions if settings.task == "map" else None)
+    if not set(map(str, states)).issuperset(answer["assignment"]):
+        raise InputError("the solution does not fit the model")
+    return _compare(answer, _log10_weight(states, settings, model, budget))  # two assignments may tie
 
 
 def _marginal_error(found: dict[str, dict[str, float]], reference: Sequence[Sequence[float]]) -> float:
@@ -142,20 +145,15 @@ def _marginal_error(found: dict[str, dict[str, float]], reference: Sequence[Sequ
     return float(np.max([abs(ours - theirs) for ours, theirs in pairs], initial=0))
 
 
-def _assignment(solution: Solution, task: Kind, answer: dict[str, Any]) -> dict[int, int]:
-    positions = [int(name) for name in answer["assignment"] if name.isdecimal()]
-    states = solution.assignment(positions if task == "map" else None)
-    if not set(map(str, states)).issuperset(answer["assignment"]):
-        raise InputError("the solution does not fit the model")
-    return states
-
-
-def _value(settings: Settings, model: Path, given: Sequence[object], states: dict[int, int], budget: Budget) -> float:
-    """Two assignments may tie, so it is their weights that are compared."""
-    outcome, answer = _ask(
-        settings, ["pr", model, *given, *[f"-e{v}={state}" for v, state in states.items()]], model.name, budget
-    )
-    if answer is None or not answer["exact"]:
+def _log10_weight(states: Mapping[int, int], settings: Settings, model: Path, budget: Budget) -> float:
+    """Of these states with the evidence. They go in a file, as they may be too many for a command line."""
+    numbers = Source.read(evidence).text.split() if (evidence := beside(model, "evid")) else []
+    pairs = [*numbers[2 - len(numbers) % 2 :], *chain.from_iterable(states.items())]  # after one count, or two
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(" ".join(map(str, [len(pairs) // 2, *pairs])))
+        file.flush()
+        outcome, answer = _ask(settings, ["pr", model, "--evidence-file", file.name], model.name, budget)
+    if not (answer and answer["exact"]):
         raise InputError(f"the solution could not be valued: {outcome.message}")
     return _log10(answer["log10_pr"])
 
@@ -164,8 +162,9 @@ def _log10(field: float | None) -> float:
     return -math.inf if field is None else field
 
 
-def _compare(answer: dict[str, Any], known: float, is_optimum: bool, rounding: float = 0.0) -> tuple[float, bool]:
+def _compare(answer: _Json, known: float, rounding: float = 0.0) -> tuple[float, bool]:
     """A reference assignment may be merely the best known: beating it is no fault."""
+    is_optimum = "log10_value" in answer
     ours = _log10(answer["log10_value" if is_optimum else "log10_pr"])
     lower, upper = (_log10(answer.get(bound, ours)) for bound in ("log10_lower", "log10_upper"))
     slack = rounding + TOLERANCE * max(1, abs(known)) if math.isfinite(known) else 0

@@ -13,7 +13,7 @@ from bn_cli.core.network import MAX_TABLE_ENTRIES, Array, Scope, States
 from bn_cli.errors import OutOfReach
 
 ANY = -1  # in the label of a row, every state of that parent
-_MAX_NARROW = 2**14  # entries
+MAX_NARROW = 2**14  # entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Gate(ABC):
 
 def is_wide(table: object) -> bool:
     """Whether it is a gate that is never shown or written as its full table."""
-    return isinstance(table, Gate) and table.size > _MAX_NARROW
+    return isinstance(table, Gate) and table.size > MAX_NARROW
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,10 +69,10 @@ class Problem:
         is_mpe = bool(demand.maximised) and len({*demand.maximised, *query.evidence}) == len(network.variables)
         determined: Sequence[int] = ()
         if not isinstance(network.factors, Tables):  # which hold no gates
-            from bn_cli.transform.unfolding import unfolded
+            from bn_cli.transform.unfolding import MODERATE, SMALL, unfolded
 
             prefer_tables = is_mpe or options.order is not None or bool(options.trace)
-            network, determined = unfolded(network, budget, prefer_tables)
+            network, determined = unfolded(network, budget, MODERATE if prefer_tables else SMALL)
         if is_mpe:
             demand = demand._replace(maximised=(*demand.maximised, *determined))
         self.network, self.query, self.demand, self.options = network, query, demand, options

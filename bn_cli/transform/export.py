@@ -1,10 +1,9 @@
 """Writing a network at full precision, in a format that may lack its gates."""
 
-from dataclasses import replace
 from typing import IO
 
 from bn_cli.core.budget import Budget
-from bn_cli.core.gates import DefaultTable, Gate, NoisyMax, is_wide
+from bn_cli.core.gates import MAX_NARROW, DefaultTable, Gate, NoisyMax
 from bn_cli.core.network import Evidence, Factor, Network
 from bn_cli.errors import InputError
 from bn_cli.formats.models.node_writers import WRITERS, write_nodes
@@ -34,7 +33,7 @@ def export(out: IO[str], network: Network, to: str, evidence: Evidence, bayes: b
     notes = []
     if counters := sum([variable.auxiliary for variable in network.variables]):
         notes.append(f"{counters:,} of the variables are counters that grounding added")
-    plain = _without_other_gates(network, _GATES_HELD.get(to), budget)
+    plain, _ = unfolded(network, budget, MAX_NARROW, kept=_GATES_HELD.get(to))
     if links := len(plain.variables) - len(network.variables):
         notes.append(f"wide gates are written as chains, which adds {links:,} variables that mpe would assign too")
     largest = max([factor.values.size for factor in plain.factors if isinstance(factor, Factor)], default=0)
@@ -45,19 +44,3 @@ def export(out: IO[str], network: Network, to: str, evidence: Evidence, bayes: b
             budget.poll("Writing")
         out.write(piece)
     return notes
-
-
-def _without_other_gates(network: Network, kept: type[Gate] | None, budget: Budget) -> Network:
-    """A gate that is not of the `kept` kind becomes its table, or if it is wide a chain."""
-    narrow = [factor.size for factor in network.factors if isinstance(factor, Gate) and not is_wide(factor)]
-    budget.require(8 * sum(narrow), "writing the model")
-    held, others = list[Factor | Gate](), list[Factor | Gate]()
-    for factor in network.factors:
-        if type(factor) is kept:
-            held.append(factor)
-        elif isinstance(factor, Gate) and not is_wide(factor):
-            others.append(Factor(factor.scope, factor.values))
-        else:
-            others.append(factor)
-    network = unfolded(replace(network, factors=others), budget)[0]
-    return replace(network, factors=[*network.factors, *held])

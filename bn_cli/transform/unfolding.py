@@ -9,39 +9,40 @@ from bn_cli.core.columns import Tables
 from bn_cli.core.gates import ANY, DefaultTable, Gate, NoisyMax, strongest
 from bn_cli.core.network import Array, Factor, Network, Variable
 
-_SMALL = 2**7  # entries, up to which one full table is quicker than a chain
-_MODERATE = 2**20
+SMALL = 2**7  # entries, up to which one full table is quicker than a chain
+MODERATE = 2**20  # and up to which it will do, where there is a reason to prefer it
 
 
-def unfolded(network: Network, budget: Budget, prefer_tables: bool = False) -> tuple[Network, list[int]]:
-    """The network without gates, and those of its new variables that are functions of the parents.
+def unfolded(
+    network: Network, budget: Budget, max_entries: int, kept: type[Gate] | None = None
+) -> tuple[Network, list[int]]:
+    """Each gate but those of the `kept` kind becomes its table, or above `max_entries` a chain.
 
-    The other new ones stand for noise, and must be summed even where all else is maximised.
+    Also gives the new variables that are functions of the parents. The others stand for noise, and must be summed
+    even where all else is maximised.
     """
-    if isinstance(network.factors, Tables) or not any(isinstance(factor, Gate) for factor in network.factors):
+    factors = [] if isinstance(network.factors, Tables) else list(network.factors)
+    if not (gates := {at: one for at, one in enumerate(factors) if isinstance(one, Gate) and type(one) is not kept}):
         return network, []
-    variables, factors, links, determined = list(network.variables), list(network.factors), list[Factor](), list[int]()
-    largest = _MODERATE if prefer_tables else _SMALL
-    for position, gate in enumerate(network.factors):
-        if not isinstance(gate, Gate):
-            continue
-        tables = None if gate.size <= largest or len(gate.scope) <= 2 else _chain(gate, budget)
-        if tables is None:
-            budget.require(8 * gate.size, "the table of a gate")
-            factors[position] = Factor(gate.scope, gate.values)
+    variables, determined, expanded = list(network.variables), list[int](), list[int]()
+    for position, gate in gates.items():
+        if gate.size <= max_entries or len(gate.scope) <= 2 or not (tables := _chain(gate, budget)):
+            expanded.append(position)
             continue
         first_parent, *parents, child = gate.scope
-        added = range(len(variables), len(variables) + len(parents))
-        for link, table in enumerate(tables[:-1]):
-            name = f"{variables[child].name}/{link}"
-            variables.append(Variable(name, tuple(map(str, range(table.shape[-1]))), auxiliary=True))
-        outputs = [*added, child]
-        scopes = [(first_parent, outputs[0]), *zip(added, parents, outputs[1:], strict=True)]
-        *first, factors[position] = map(Factor, scopes, tables)
-        links += first
+        links = range(len(variables), len(variables) + len(parents))
+        for at, table in enumerate(tables[:-1]):
+            states = tuple(map(str, range(table.shape[-1])))
+            variables.append(Variable(f"{variables[child].name}/{at}", states, auxiliary=True))
+        scopes = [(first_parent, links[0]), *zip(links, parents, [*links[1:], child], strict=True)]
+        *steps, factors[position] = map(Factor, scopes, tables)
+        factors += steps
         if all(np.isin(table, (0, 1)).all() for table in tables[:-1]):
-            determined += added
-    return replace(network, variables=tuple(variables), factors=(*factors, *links)), determined
+            determined += links
+    budget.require(8 * sum([gates[position].size for position in expanded]), "expanding the gates")
+    for position in expanded:
+        factors[position] = Factor(gates[position].scope, gates[position].values)
+    return replace(network, variables=tuple(variables), factors=tuple(factors)), determined
 
 
 def _chain(gate: Gate, budget: Budget) -> list[Array] | None:

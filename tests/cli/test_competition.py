@@ -93,6 +93,16 @@ def test_bench_checks_the_solution_and_a_claim_of_impossibility(bn, write):
     assert statuses("bench-mpe.csv") == ["wrong", "unchecked"]
 
 
+@pytest.mark.parametrize("evidence", ["1 1 0", "1\n1 1 0"])
+def test_bench_values_a_solution_with_the_evidence(bn, write, evidence):
+    Path("set").mkdir()
+    for end, text in {"": "MARKOV 2 2 2 1 2 0 1 4 1 2 10 3", ".evid": evidence, ".query": "1 0"}.items():
+        write(f"set/a.uai{end}", text)
+    write("set/a.uai.MMAP", "MMAP 1 0 0")
+    bn("bench", "set", "--task", "map")
+    assert float(*column("bench-map.csv", "error")) == pytest.approx(-1)
+
+
 def test_bench_survives_an_evidence_file_with_several_samples(bn, folder, write):
     write("set/wrong.uai.evid", "3\n1 0 1\n2 0 0 1 2\n0\n")
     bn("bench", folder, "--task", "pr")

@@ -64,17 +64,17 @@ def command(
     known = read_best(best, EXTENSIONS[task]) if best else {}
     if best and not any(best_known(known, model) for model in models):
         raise InputError(f"{best} has no {task} value for any model in {folder}")
-    settings = Settings(task, limits["time_limit"] or DEFAULT_TIME_LIMIT, [*_shares(jobs), *words], known)
+    # Defaults under which instances side by side do not crowd each other out.
+    shares = [f"--threads={max(machine.processors() // jobs, 1)}", f"--memory={Budget().free_bytes() // jobs}"]
+    settings = Settings(task, limits["time_limit"] or DEFAULT_TIME_LIMIT, shares + words if jobs > 1 else words, known)
     output = output or f"bench-{task}.csv"
     companions = ("evid", "query", *[name for names in EXTENSIONS.values() for name in names])
     inputs = [*models, best, *[beside(model, end) for model in models for end in companions]]
     check_targets(filter(None, inputs), [output])
     journal = Path(f"bench-{task}.unfinished" if output == "-" or is_stream(output) else f"{output}.unfinished")
     heading = json.dumps([str(folder), task, words, *filter(None, [best])])
-    outcomes = _resumed(journal, heading)
-    remaining = [model for model in models if model.name not in outcomes]
-    with _log(journal) as log, watched(Budget(threads=machine.processors())) as budget:
-        show = budget.progress
+    with _journal(journal, heading) as (outcomes, log), watched(Budget(threads=machine.processors())) as budget:
+        remaining, show = [model for model in models if model.name not in outcomes], budget.progress
         counted = replace(budget, progress=show and (lambda name, _: show(name, len(outcomes) / len(models))))
         with closing(_run(settings, remaining, jobs, cluster, counted)) as finished:
             for outcome in finished:
@@ -90,38 +90,26 @@ def command(
         sys.exit(1)
 
 
-def _shares(jobs: int) -> list[str]:
-    """Defaults under which instances side by side do not crowd each other out."""
-    if jobs == 1:
-        return []
-    return [f"--threads={max(machine.processors() // jobs, 1)}", f"--memory={Budget().free_bytes() // jobs}"]
-
-
 @contextmanager
-def _log(journal: Path) -> Iterator[IO[str]]:
-    try:
-        with journal.open("a", buffering=1) as log:
-            yield log
-    except KeyboardInterrupt:
-        say("note", f"the finished instances are in {journal}; the same command carries on")
-        raise
-
-
-def _resumed(journal: Path, heading: str) -> dict[str, Outcome]:
-    """What an interrupted run with the same settings had finished. Leaves the journal ready for more."""
-    lines = journal.read_text(errors="replace").splitlines() if journal.exists() else [heading]
-    if lines[:1] != [heading]:
-        raise InputError(f"{journal} is from an interrupted run with other settings; delete it, or give another -o")
+def _journal(path: Path, heading: str) -> Iterator[tuple[dict[str, Outcome], IO[str]]]:
+    """What an interrupted run with the same settings had finished, and the file to add a line of JSON to."""
+    earlier = path.read_text(errors="replace").splitlines() if path.exists() else []
+    if earlier and earlier[0] != heading:
+        raise InputError(f"{path} is from an interrupted run with other settings; delete it, or give another -o")
     outcomes = {}
-    for line in lines[1:]:
+    for line in earlier[1:]:
         with suppress(ValueError, TypeError):  # cut short by a kill
             outcome = Outcome(**json.loads(line))
             outcomes[outcome.instance] = outcome
     if outcomes:
-        say("note", f"carrying on after the {len(outcomes)} instances in {journal}")
-    with destination(str(journal)) as out:
-        out.writelines(f"{line}\n" for line in (heading, *map(json.dumps, map(asdict, outcomes.values()))))
-    return outcomes
+        say("note", f"carrying on after the {len(outcomes)} instances in {path}")
+    try:
+        with path.open("a", buffering=1) as log:
+            log.write("\n" if earlier else f"{heading}\n")
+            yield outcomes, log
+    except KeyboardInterrupt:
+        say("note", f"the finished instances are in {path}; the same command carries on")
+        raise
 
 
 def _run(
@@ -148,35 +136,31 @@ def _run(
 
 
 def _show(outcomes: Sequence[Outcome], output: str) -> None:
-    page = Page(sys.stdout)
-    scores = [outcome.score for outcome in outcomes if outcome.score is not None]
-    rows = [
-        [
-            Cell(outcome.instance),
-            Cell(outcome.status, _STYLES.get(outcome.status, "red")),
-            Cell(str(outcome.width or "")),
-            Cell(f"{outcome.seconds:.2f}"),
-            Cell(units.size(outcome.peak_bytes)),
-            Cell("" if outcome.error is None else f"{outcome.error:.0e}" if outcome.error else "0"),
-            Cell(outcome.engine),
-            *([Cell("" if outcome.score is None else f"{outcome.score:.1f}")] if scores else []),
-        ]
-        for outcome in outcomes
-    ]
-    page.table(
-        ["Instance", "Status", "Width", "Seconds", "Peak", "Error", "Engine", *(["Score"] if scores else [])], rows
-    )
-    page.line()
-    counts = Counter(outcome.status for outcome in outcomes)
+    page, scores = Page(sys.stdout), [outcome.score for outcome in outcomes if outcome.score is not None]
+    header = ["Instance", "Status", "Width", "Seconds", "Peak", "Error", "Engine", *(["Score"] if scores else [])]
+    page.table(header, [_row(outcome)[: len(header)] for outcome in outcomes])
+    statuses = [f"{count} {status}" for status, count in Counter([one.status for one in outcomes]).most_common()]
     slowest = max(outcomes, key=lambda outcome: outcome.seconds)
-    page.facts(
-        {
-            "Instances": f"{len(outcomes)}: "
-            + ", ".join([f"{count} {status}" for status, count in counts.most_common()]),
-            **({"Score": f"{statistics.mean(scores):.1f}, the mean of {len(scores)}"} if scores else {}),
-            "Time": f"{sum([outcome.seconds for outcome in outcomes]):.1f} s",
-            "Slowest": f"{slowest.instance}, {slowest.seconds:.1f} s",
-            "Peak memory": units.size(max([outcome.peak_bytes for outcome in outcomes])),
-            "Details": output,
-        }
-    )
+    facts = {
+        "Instances": f"{len(outcomes)}: {', '.join(statuses)}",
+        **({"Score": f"{statistics.mean(scores):.1f}, the mean of {len(scores)}"} if scores else {}),
+        "Time": f"{sum([outcome.seconds for outcome in outcomes]):.1f} s",
+        "Slowest": f"{slowest.instance}, {slowest.seconds:.1f} s",
+        "Peak memory": units.size(max([outcome.peak_bytes for outcome in outcomes])),
+        "Details": output,
+    }
+    page.line()
+    page.facts(facts)
+
+
+def _row(outcome: Outcome) -> list[Cell | str]:
+    return [
+        outcome.instance,
+        Cell(outcome.status, _STYLES.get(outcome.status, "red")),
+        str(outcome.width or ""),
+        f"{outcome.seconds:.2f}",
+        units.size(outcome.peak_bytes),
+        "" if outcome.error is None else f"{outcome.error:.0e}" if outcome.error else "0",
+        outcome.engine,
+        "" if outcome.score is None else f"{outcome.score:.1f}",
+    ]
