@@ -6,10 +6,9 @@ from bn_cli.core.budget import Budget
 from bn_cli.core.gates import MAX_NARROW, DefaultTable, Gate, NoisyMax
 from bn_cli.core.network import Evidence, Factor, Network
 from bn_cli.errors import InputError
-from bn_cli.formats.models.node_writers import WRITERS, write_nodes
 from bn_cli.formats.models.nodes import nodes_of
 from bn_cli.formats.models.registry import extension
-from bn_cli.formats.models.uai_writer import write_uai
+from bn_cli.formats.models.writers import WRITERS, write_nodes, write_uai
 from bn_cli.transform.unfolding import unfolded
 
 FORMATS = ("uai", *WRITERS)

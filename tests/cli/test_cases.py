@@ -1,7 +1,6 @@
 import collections
 import csv
 import gzip
-import io
 import itertools
 import json
 import math
@@ -15,7 +14,7 @@ from enumeration import BN, NETWORKS, grid, saved
 from formats.samples import UAI, bif
 
 import bn_cli
-from bn_cli.cli.writers.csv import write_rows
+from bn_cli.cli.writers.csv import _spelt
 
 CLEAN = "id,age,fever\n007,>=65,None\n008,,high\n009,,\n"
 
@@ -253,10 +252,9 @@ def test_many_rows_in_the_uai_format(bn):
 
 
 def test_numbers_are_spelt_as_python_spells_them():
-    rng, out = np.random.default_rng(0), io.StringIO()
+    rng = np.random.default_rng(0)
     numbers = [*(rng.normal(size=900) * 10.0 ** rng.integers(-30, 30, 900)).tolist(), 0.0, 1e-9, 1e-4, 1e16, -math.inf]
-    write_rows(out, zip(numbers))
-    assert out.getvalue().split() == list(map(repr, numbers))
+    assert _spelt(np.array(numbers)[:, None]) == list(map(repr, numbers))
 
 
 def test_a_row_is_answered_before_the_next_is_whole():

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import chain, groupby, islice
-from typing import IO, TYPE_CHECKING, cast
+from functools import cache, partial
+from itertools import chain, islice
+from typing import IO, TYPE_CHECKING
 
 import click
 import numpy as np
@@ -19,9 +20,7 @@ if TYPE_CHECKING:
 
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!(?:[0-9.]+(?:[eE][-+]?[0-9]+)?)?\s*\Z)")
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
-_MAY_NEED_CARE = re.compile(r'[-+=@,"]')
-_CELLS_AT_ONCE = 2**15
-_MANY = 500  # numbers, from which orjson repays its import
+_LINES_AT_ONCE = 512
 
 
 def write(out: IO[str], layout: Layout, stream: Iterable[Cases]) -> None:
@@ -34,7 +33,7 @@ def write(out: IO[str], layout: Layout, stream: Iterable[Cases]) -> None:
             _write_cases(out, batch, bounds, cases)
         elif samples := layout.samples(cases.results[0]):
             write_rows(out, [[variable.name for variable in samples.variables]])
-            for rows in samples.spelt([_cells(out, variable.states) for variable in samples.variables]):
+            for rows in samples.spelt([[_text(out, state) for state in one.states] for one in samples.variables]):
                 _write_lines(out, rows)
         elif result := cases.results[0]:
             lines, ending = result.table(), [getattr(result, name) for name in bounds]
@@ -45,7 +44,8 @@ def _write_cases(out: IO[str], batch: "Tabulation", bounds: Sequence[str], cases
     found = cases.results
     if isinstance(found, Marginals) and not bounds and len(found.by_variable) == len(batch.variables):
         numbers = _spelt(np.column_stack([found.log10_prs, *found.by_variable.values()]))
-        counted, kept = map(str, range(cases.first, cases.first + len(found))), [_cells(out, one) for one in cases.kept]
+        counted = map(str, range(cases.first, cases.first + len(found)))
+        kept = [[_text(out, cell) for cell in column] for column in cases.kept]
         _write_lines(out, zip(counted, *kept, ["ok"] * len(found), numbers, strict=True))
         return
     rows = (
@@ -57,32 +57,22 @@ def _write_cases(out: IO[str], batch: "Tabulation", bounds: Sequence[str], cases
 
 
 def write_rows(out: IO[str], rows: Iterable[Iterable[object]]) -> None:
-    """By columns, because a column's cells are mostly of one kind, and often the same."""
-    for width, alike in groupby(map(tuple, rows), len):
-        while some := list(islice(alike, _CELLS_AT_ONCE // (width + 1) + 1)):
-            _write_lines(out, zip(*[_cells(out, column) for column in zip(*some, strict=True)], strict=True))
+    text = cache(partial(_text, out))
+    cells = (
+        [text(cell) if isinstance(cell, str) else "" if cell is None else str(cell).lower() for cell in row]
+        for row in rows
+    )
+    _write_lines(out, cells)
 
 
 def _write_lines(out: IO[str], rows: Iterable[Sequence[str]]) -> None:
-    out.write("\n".join([*[line or '""' for line in map(",".join, rows)], ""]))
+    lines = map(",".join, rows)
+    while some := list(islice(lines, _LINES_AT_ONCE)):
+        out.write("\n".join([line or '""' for line in some]) + "\n")
 
 
-def _cells(out: IO[str], column: Sequence[object]) -> Sequence[str]:
-    kinds = set(map(type, column))
-    if kinds == {float}:
-        return _spelt(np.array(column)[:, None])
-    if kinds != {str}:
-        return [_cell(out, cell) for cell in column]
-    texts = cast(Sequence[str], column)
-    if (joined := "".join(texts)).isprintable() and not _MAY_NEED_CARE.search(joined):
-        return texts
-    return list(map({text: _cell(out, text) for text in dict.fromkeys(texts)}.__getitem__, texts))
-
-
-def _cell(out: IO[str], cell: object) -> str:
+def _text(out: IO[str], cell: str) -> str:
     """An apostrophe keeps a spreadsheet from running text as a formula. A signed number is none, nor a sign."""
-    if not isinstance(cell, str):
-        return "" if cell is None else str(cell).lower()
     if not cell.isprintable() and out.isatty():
         cell = printable(cell)
     if _FORMULA.match(cell) and not (command := click.get_current_context()).params.get("verbatim"):
@@ -96,8 +86,6 @@ def _cell(out: IO[str], cell: object) -> str:
 
 def _spelt(rows: Array) -> list[str]:
     """Each row's numbers with commas between, as `repr` spells them, which takes ten times as long."""
-    if rows.size < _MANY:
-        return [",".join(map(repr, row)) for row in rows.tolist()]
     import orjson
 
     sizes = abs(rows)

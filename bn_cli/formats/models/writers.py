@@ -1,6 +1,7 @@
-"""Writers for the formats of named nodes: BIF, Hugin's .net, GeNIe's .xdsl and XMLBIF."""
+"""Model files as pieces of text: UAI, and the formats of named nodes, which are BIF, Hugin, GeNIe and XMLBIF."""
 
 import heapq
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -13,15 +14,48 @@ import orjson
 
 from bn_cli.core.gates import Gate, NoisyMax, is_wide
 from bn_cli.core.names import listing
-from bn_cli.core.network import Array
+from bn_cli.core.network import Array, Evidence, Factor, Network
 from bn_cli.formats.models import spelling
-from bn_cli.formats.models.nodes import Node, rows_of
+from bn_cli.formats.models.nodes import Node, conditionals, plain_weights, rows_of
 from bn_cli.formats.models.spelling import PROPERTY, Spelling
 
 Nodes: TypeAlias = Mapping[str, Node]
 Renamed: TypeAlias = Mapping[str, tuple[str, ...]]  # by written name, the real ones of a node and its states
 
 _WIDTH, _HEIGHT, _GAP = 100, 40, 40  # of a node in an editor
+_PER_LINE = 4096  # numbers, in UAI
+_WITH_EXPONENT = r"(?<!\S)[0-9.]++e\S+"
+
+
+def write_uai(network: Network, evidence: Evidence, bayes: bool, notes: list[str]) -> Iterator[str]:
+    """MARKOV unless `bayes`, because other readers misread or rewrite BAYES tables. Observations become tables."""
+    sizes, factors = network.sizes, conditionals(network) if bayes else list(network.factors)
+    factors += [Factor((v,), (np.arange(sizes[v]) == state).astype(float)) for v, state in evidence.items()]
+    yield f"{'BAYES' if bayes else 'MARKOV'}\n{len(sizes)}\n{' '.join(map(str, sizes))}\n{len(factors)}\n"
+    yield from (" ".join(map(str, [len(factor.scope), *factor.scope])) + "\n" for factor in factors)
+    log_shift = 0.0
+    for factor in factors:
+        values, shift = plain_weights(factor)
+        log_shift += shift
+        row = values.shape[-1] if values.ndim and values.shape[-1] <= _PER_LINE else 1
+        text = _numbers(values.reshape(-1, row), " ", "\n")
+        yield f"\n{values.size}\n{re.sub(_WITH_EXPONENT, _positional, text) if 'e' in text else text}\n"
+
+    numbered = (
+        v.name == str(at) and v.states == tuple(map(str, range(len(v.states))))
+        for at, v in enumerate(network.variables)
+    )
+    if not all(numbered):
+        notes.append("UAI has no names: variables and states are numbered from 0, in the order of bn info")
+    if evidence:
+        notes.append("the observations are written as tables of zeros and ones")
+    if log_shift:
+        notes.append(f"weights too large or small for UAI were scaled: add {log_shift / math.log(10)!r} to log10 Z")
+
+
+def _positional(number: re.Match[str]) -> str:
+    """pgmpy cannot read an exponent."""
+    return np.format_float_positional(float(number[0]), trim="0")
 
 
 def write_nodes(nodes: Nodes, to: str, notes: list[str]) -> Iterator[str]:
@@ -46,7 +80,7 @@ def write_nodes(nodes: Nodes, to: str, notes: list[str]) -> Iterator[str]:
     return writer(written, renamed)
 
 
-def numbers(rows: Array, between: str, between_rows: str) -> str:
+def _numbers(rows: Array, between: str, between_rows: str) -> str:
     """Each in the fewest digits that give it back."""
     return _nested(rows)[2:-2].replace("],[", "\0").replace(",", between).replace("\0", between_rows)
 
@@ -83,7 +117,7 @@ def _bif(nodes: Nodes, renamed: Renamed) -> Iterator[str]:
     for name, node in nodes.items():
         yield f"probability ( {name}{' | ' if node.parents else ''}{', '.join(node.parents)} ) {{\n"
         labels, rows = rows_of(node, nodes)
-        texts = numbers(rows, ", ", "\n").split("\n")
+        texts = _numbers(rows, ", ", "\n").split("\n")
         if not node.parents or is_wide(node.table):  # aGrUM wants a default before the other rows
             yield f"  {'default' if node.parents else 'table'} {texts.pop()};\n"
         yield from (f"  ({', '.join(label)}) {text};\n" for text, label in zip(texts, labels, strict=False))
@@ -118,7 +152,7 @@ def _xdsl(nodes: Nodes, renamed: Renamed) -> Iterator[str]:
         if tag == "noisymax":
             parts |= _noisy_max_parts(node.table)
         elif tag != "decision":
-            parts["probabilities" if tag == "cpt" else "utilities"] = numbers(rows_of(node, nodes)[1], " ", " ")
+            parts["probabilities" if tag == "cpt" else "utilities"] = _numbers(rows_of(node, nodes)[1], " ", " ")
         lines = [f'<state id="{state}" />' for state in node.states]
         lines += [f"<{part}>{text}</{part}>" for part, text in parts.items()]
         if name in renamed:
@@ -141,7 +175,7 @@ def _noisy_max_parts(gate: NoisyMax) -> dict[str, str]:
     orders = [np.argsort(~cause[:, :-1].any(axis=1), kind="stable") for cause in gate.causes]
     rows = np.vstack([*[cause[order] for cause, order in zip(gate.causes, orders, strict=True)], gate.leak])
     strengths = " ".join([str(state) for order in orders for state in order.tolist()])
-    return {"strengths": strengths, "parameters": numbers(rows, " ", " ")}
+    return {"strengths": strengths, "parameters": _numbers(rows, " ", " ")}
 
 
 def _xmlbif(nodes: Nodes, renamed: Renamed) -> Iterator[str]:
@@ -157,7 +191,7 @@ def _xmlbif(nodes: Nodes, renamed: Renamed) -> Iterator[str]:
     for name, node in nodes.items():
         yield "".join(["<DEFINITION>\n", element("FOR", name), *[element("GIVEN", given) for given in node.parents]])
         if node.table is not None:
-            yield "  <TABLE>{}</TABLE>\n".format(numbers(rows_of(node, nodes)[1], " ", "\n    "))
+            yield "  <TABLE>{}</TABLE>\n".format(_numbers(rows_of(node, nodes)[1], " ", "\n    "))
         yield "</DEFINITION>\n"
     yield "</NETWORK>\n</BIF>\n"
 
