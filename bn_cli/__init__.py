@@ -46,3 +46,7 @@ def __getattr__(name: str) -> object:
     if name in __all__:
         return getattr(import_module("bn_cli.formats.models.nodes" if name == "Node" else "bn_cli.api"), name)
     raise AttributeError(f"module 'bn_cli' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -60,3 +60,9 @@ def test_data_frames_in_and_out():
     assert results[1].to_frame()["probability"].tolist() == pytest.approx([0.2, 0.55, 0.25])
     assert bn_cli.prepare(CLINIC, "map", "age", top=2).to_frame(frame).index.tolist() == [*"aabbc"]
     assert len(bn_cli.prepare(CLINIC, "pr").to_frame(bn_cli.sample(CLINIC, 50).to_frame())) == 50
+
+
+@pytest.mark.parametrize("setting", [{"condition": "12"}, {"order": "ab"}, {"memory": "4G"}, {"max_width": -1}])
+def test_a_setting_of_the_wrong_kind_is_an_input_error(setting):
+    with pytest.raises(bn_cli.InputError, match=f"`{min(setting)}`"):
+        bn_cli.Options(**setting)

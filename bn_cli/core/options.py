@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import TYPE_CHECKING
+
+from bn_cli.errors import InputError
 
 if TYPE_CHECKING:
     from bn_cli.core.reports import Trace
@@ -25,6 +28,13 @@ class Options:
     threads: int | None = None  # by default, one for each processor that the process may use
     cluster: str | None = None
     trace: "Callable[[Trace], None] | None" = None  # gets the buckets of each connected part
+
+    def __post_init__(self) -> None:
+        if isinstance(self.order, str) or isinstance(self.condition, str):  # its letters could be names too
+            raise InputError("`order` and `condition` are each a tuple of names")
+        for name in ("max_width", "memory", "time_limit"):
+            if (limit := getattr(self, name)) is not None and not (isinstance(limit, Real) and float(limit) >= 0):
+                raise InputError(f"`{name}` must be a number from 0 up, not {limit!r}")
 
     @property
     def directs_elimination(self) -> bool:

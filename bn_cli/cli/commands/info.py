@@ -40,8 +40,7 @@ def command(**given: Any) -> None:
     """
     request = Request(**given)
     with watched(request.budget) as budget:
-        document = _document(request, budget)
-    write(document, request.format, request.output)
+        write(_document(request, budget), request.format, request.output)
 
 
 def _document(request: Request, budget: Budget) -> Document:

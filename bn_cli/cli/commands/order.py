@@ -42,9 +42,9 @@ def command(search: float | None, save: str | None, steps: bool, **given: Any) -
     with watched(request.budget) as budget:
         asked = request.model, request.targets, request.observations
         found = api.order(*asked, search_seconds=search, steps=steps, options=request.options, budget=budget)
-    if save:
-        write(_Order(found, False), "json", save)
-    write(_Order(found, steps), request.format, request.output)
+        if save:
+            write(_Order(found, False), "json", save)
+        write(_Order(found, steps), request.format, request.output)
 
 
 class _Order(NamedTuple):

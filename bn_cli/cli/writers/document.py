@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
+from bn_cli.cli.messages import show_status
 from bn_cli.cli.output import destination
 from bn_cli.cli.writers.csv import write_rows
 from bn_cli.cli.writers.json import write_object
@@ -21,6 +22,7 @@ class Document(Protocol):
 
 
 def write(document: Document, format_name: str, path: str | None) -> None:
+    show_status("")
     with destination(path) as out:
         if format_name == "json":
             write_object(out, document.record())

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import is_dataclass
 from functools import lru_cache
-from itertools import repeat
 from typing import IO, Any, cast
 
 import numpy as np
@@ -60,34 +59,36 @@ def _lines(layout: Layout, cases: Cases) -> bytes:
             record |= fields_of(result) | {"stats": _stats_fields(result.stats)}
             if result.notes:
                 record["notes"] = result.notes
-        return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+        return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 
-    found = cases.results
-    if not isinstance(found, Marginals):
+    if not isinstance(found := cases.results, Marginals):
         return b"".join([line(case.number, case.kept, case.result) for case in cases.each()])
-    # All these lines have one form, so one with holes in it serves as a template.
+    # All these lines have one form, so one with holes in it serves as a template. Each hole has a column of texts.
     hole: Any = orjson.Fragment(b"\0")
-
-    def template(text: bytes) -> bytes:
-        return text.replace(b"%", b"%%").replace(b"\0", b"%s")
-
-    def spelt(numbers: Array | States) -> list[bytes]:
-        return orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-
-    members = []
-    for (variable, marginals), listed in zip(found.by_variable.items(), found.listed.T, strict=True):
-        member = template(orjson.dumps({variable.name: dict.fromkeys(variable.states, hole)})[1:-1])
-        numbers, texts = iter(spelt(marginals[listed].ravel())), np.full(len(found), None)
-        texts[listed] = list(map(member.__mod__, zip(*[numbers] * len(variable.states), strict=False)))
-        members.append(texts.tolist())
-    columns: list[Iterable[bytes]] = [spelt(np.arange(len(found)) + cases.first)]
+    columns: list[Iterable[bytes]] = [_spelt(np.arange(len(found)) + cases.first)]
     columns += [map(orjson.dumps, cells) for cells in cases.kept]
     example: Result = Probability(log10_pr=hole, stats=found.stats)
     if layout.question.kind == "bel":
         example = Beliefs(marginals=cast(Any, orjson.Fragment(b"{\0}")), log10_pr=hole, stats=found.stats)
-        columns.append(map(b",".join, map(filter, repeat(None), zip(*members, [None] * len(found), strict=True))))
-    form = template(line(hole, [hole] * len(cases.kept), example))
-    return b"".join(map(form.__mod__, zip(*columns, spelt(found.log10_prs), strict=True)))
+        members = np.full(found.listed.shape, None)
+        for at, (variable, marginals) in enumerate(found.by_variable.items()):
+            form, listed = (
+                orjson.dumps({variable.name: dict.fromkeys(variable.states, hole)})[1:-1],
+                found.listed[:, at],
+            )
+            members[listed, at] = _filled(form, map(_spelt, marginals[listed].T)) if listed.any() else []
+        columns.append(b",".join(filter(None, row)) for row in members.tolist())
+    return b"".join(_filled(line(hole, [hole] * len(cases.kept), example), [*columns, _spelt(found.log10_prs)]))
+
+
+def _spelt(numbers: Array | States) -> list[bytes]:
+    import orjson
+
+    return orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+
+
+def _filled(template: bytes, columns: Iterable[Iterable[bytes]]) -> list[bytes]:
+    return list(map(template.replace(b"%", b"%%").replace(b"\0", b"%s").__mod__, zip(*columns, strict=True)))
 
 
 _stats_fields = lru_cache(16)(fields_of)

@@ -11,6 +11,7 @@ import numpy as np
 from bn_cli.core.columns import Tables
 from bn_cli.core.gates import ANY, DefaultTable, Gate, NoisyMax, is_wide
 from bn_cli.core.network import Array, Factor, Network
+from bn_cli.core.query import pairs
 from bn_cli.errors import InputError
 from bn_cli.formats.models.builder import NetworkBuilder, NodeKind
 from bn_cli.formats.models.rows import WORTH_A_NOTE, why_not_bayesian
@@ -98,8 +99,8 @@ def rows_of(node: Node, nodes: Mapping[str, Node]) -> tuple[Iterator[Sequence[st
     """
     states, table = [nodes[parent].states for parent in node.parents], node.table
     if isinstance(table, DefaultTable) and is_wide(table):
-        pairs = (zip(states, label, strict=True) for label in table.labels.tolist())
-        labels = [["*" if state == ANY else own[state] for own, state in label] for label in pairs]
+        zipped = (zip(states, label, strict=True) for label in table.labels.tolist())
+        labels = [["*" if state == ANY else own[state] for own, state in label] for label in zipped]
         return iter([*labels, []]), np.vstack([table.rows, table.default])
     if isinstance(table, NoisyMax) and is_wide(table):
         causes = ([*"*" * at, state, *"*" * (len(states) - at - 1)] for at, own in enumerate(states) for state in own)
@@ -110,7 +111,7 @@ def rows_of(node: Node, nodes: Mapping[str, Node]) -> tuple[Iterator[Sequence[st
 def network_of(nodes: Mapping[str, Node], normalise: bool) -> Network:
     """With the checks that a file gets."""
     with NetworkBuilder(Source("", ""), normalise) as builder:
-        checked = {name: _checked(name, node) for name, node in nodes.items()}
+        checked = {name: _checked(name, node) for name, node in pairs(nodes)}
         for name, node in checked.items():
             builder.add_node(name, tuple(node.states), node.kind)
         for name, node in checked.items():
@@ -139,8 +140,8 @@ def _checked(name: str, node: Sequence[Any]) -> Node:
             table = np.array(table, dtype=float)
             if not math.isfinite(abs(table).max(initial=0)):
                 raise ValueError("an entry is not a finite number")
-        if isinstance(states, str) or not isinstance(name, str):
-            raise ValueError("its name must be text, and its states a list")
+        if isinstance(states, str):
+            raise ValueError("its states must be a list")
         return Node(tuple(map(str, states)), [parents] if isinstance(parents, str) else [*map(str, parents)], table)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not a node of states, parents and a table: {error}") from None
