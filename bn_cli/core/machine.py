@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from itertools import accumulate
 
 
 @cache
@@ -32,28 +32,33 @@ def available_bytes() -> int:
     return min(limits)
 
 
-def _control_groups(controller: str, root: Path) -> Iterator[tuple[Path, bool]]:
+def _read(folder: str, name: str) -> str:
+    with open(os.path.join(folder, name)) as file:
+        return file.read()
+
+
+def _control_groups(controller: str, root: str) -> Iterator[tuple[str, bool]]:
     """The folder of each Linux control group around this process, and whether it has version 1 of the interface."""
     with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
+        for line in _read(root, "proc/self/cgroup").splitlines():
             _, controllers, group = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                for ancestor in (Path(group), *Path(group).parents):
-                    yield root / "sys/fs/cgroup" / controllers / ancestor.relative_to("/"), bool(controllers)
+                for ancestor in accumulate(group.rstrip("/").split("/"), os.path.join):
+                    yield os.path.join(root, "sys/fs/cgroup", controllers, ancestor), bool(controllers)
 
 
-def _control_group_processors(root: Path = Path("/")) -> Iterator[int]:
+def _control_group_processors(root: str = "/") -> Iterator[int]:
     for folder, is_version_1 in _control_groups("cpu", root):
         names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if is_version_1 else ("cpu.max",)
         with suppress(OSError, ValueError):  # no such file, or the quota is "max"
-            quota, period = [int(word) for name in names for word in (folder / name).read_text().split()]
+            quota, period = [int(word) for name in names for word in _read(folder, name).split()]
             if quota > 0:
                 yield math.ceil(quota / period)
 
 
-def _control_group_bytes(root: Path = Path("/")) -> Iterator[int]:
+def _control_group_bytes(root: str = "/") -> Iterator[int]:
     for folder, is_version_1 in _control_groups("memory", root):
         limit, used = ("memory.limit_in_bytes", "total_rss") if is_version_1 else ("memory.max", "anon")
         with suppress(OSError, ValueError, KeyError):  # no such file, or the limit is "max"
-            statistics = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
-            yield int((folder / limit).read_text()) - int(statistics[used])
+            statistics = dict(row.split() for row in _read(folder, "memory.stat").splitlines())
+            yield int(_read(folder, limit)) - int(statistics[used])

@@ -55,8 +55,11 @@ class Task:
 
     @cached_property
     def _free_scopes(self) -> Sequence[Scope]:
-        """The scopes, and that of the table in which the slices of a sum are added before any maximising."""
-        if not self.conditioned:
+        """The scopes, and that of the table in which the slices of a sum are added before any maximising.
+
+        They leave out the cases: a heuristic that saw them would put off joining them, at any price.
+        """
+        if not (absent := self.sizes.keys() & {*self.conditioned, CASES}):
             return self.scopes
         summed = frozenset(self.sizes).difference(self.kept, self.maximised)
         added: set[int] = set()
@@ -64,8 +67,7 @@ class Task:
             for members, boundary in Graph.of(self.scopes, self.sizes, summed).components():
                 if not members.isdisjoint(self.conditioned):
                     added |= boundary
-        conditioned = set(self.conditioned)
-        return [tuple([v for v in scope if v not in conditioned]) for scope in (*self.scopes, sorted(added))]
+        return [tuple([v for v in scope if v not in absent]) for scope in (*self.scopes, sorted(added))]
 
     @cached_property
     def graphs(self) -> list[Graph]:

@@ -19,11 +19,6 @@ Branching: TypeAlias = Callable[[int, Mapping[int, int]], Iterable[int]]
 _STEPS_BETWEEN_POLLS = 64
 
 
-def new_arena(plan: Plan) -> Array:
-    arena = np.empty(plan.storage.arena_entries + 8)
-    return arena[-(arena.__array_interface__["data"][0] // 8) % 8 :]  # from the start of a cache line
-
-
 class Run:
     """One execution of a plan. At each turn of `slices`, `tables` holds the root and what the query reads."""
 
@@ -36,7 +31,6 @@ class Run:
         prefix: Sequence[int] = (),  # the only states to try for the outermost loops
         branching: Branching | None = None,
         sum_of_slices: Table | None = None,  # where others have run the summed loops
-        arena: Array | None = None,  # from `new_arena`, to use again
     ) -> None:
         self.plan, self._prefix, self._sum_of_slices = plan, prefix, sum_of_slices
         self.backend = Backend(backend, budget, lambda: budget.poll("Eliminating", budget.progress and self._done()))
@@ -44,7 +38,8 @@ class Run:
         self.assignment: dict[int, int] = {}  # of the looped variables
         self._leaves = leaves
         self._branching = branching or (lambda variable, _: range(plan.task.sizes[variable]))
-        self._arena = new_arena(plan) if arena is None else arena
+        arena = np.empty(plan.storage.arena_entries + 8)
+        self._arena = arena[-(arena.__array_interface__["data"][0] // 8) % 8 :]  # from the start of a cache line
         self._steps_run = 0
         self._turns: list[int] = []
         self._sliced_at: dict[int, list[int]] = {}

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from bn_cli.core.budget import Budget
-from bn_cli.core.network import Array
 from bn_cli.engines.answer import Answer
 from bn_cli.engines.elimination.flat import FlatProgram, runs_flat
 from bn_cli.engines.part import Part
@@ -38,7 +37,6 @@ class Job:
     plan: Plan
     backend: str | None
     top: int = 1
-    arena: Array | None = None  # from `new_arena`, to use again
     bounds: "SliceBounds | None" = None
 
     def solve(self, budget: Budget, cluster: "Cluster | None" = None) -> Answer:
@@ -85,7 +83,7 @@ class Job:
         """The `sums` of the slices in which the outermost loops have these states."""
         program = self.plan.program
         slots = [program.sum_of_slices] if program.sum_of_slices and program.choices else program.results
-        with Run(self.plan, self.part.leaves, self.backend, budget, prefix, arena=self.arena) as run:
+        with Run(self.plan, self.part.leaves, self.backend, budget, prefix) as run:
             return {slot: run.tables[slot].copy() for _ in run.slices() for slot in slots}
 
     def best_under(self, prefix: Sequence[int], budget: Budget, sum_of_slices: Table | None = None) -> Answer:
@@ -99,7 +97,7 @@ class Job:
             return float(best.log10_values[:, -1].min()) if best.log10_values.shape[1] == self.top else -math.inf
 
         plan, branching = self.plan, self.bounds.branching(lower_bound) if self.bounds else None
-        with Run(plan, self.part.leaves, self.backend, budget, prefix, branching, sum_of_slices, self.arena) as run:
+        with Run(plan, self.part.leaves, self.backend, budget, prefix, branching, sum_of_slices) as run:
             for _ in run.slices():
                 if run.tables[plan.program.root].log10_weights().max() > lower_bound():
                     values, states = best_assignments(run, self.top)
