@@ -77,7 +77,8 @@ class Planner:
         while True:
             attempt = min(attempts, key=lambda attempt: attempt.tree.seconds)
             tree, spent = attempt.tree, budget.clock() - started
-            self._check_time(tree, tree.seconds, first)
+            if not (tree is first and tree.task.conditioned):  # the user's cutset is judged by how it will run
+                self._check_time(tree, tree.seconds, first)
             excess: Callable[[Tree], Excess] = excess_memory
             if max_width is not None and tree.width > max_width:
                 excess = partial(excess_width, max_width=max_width)

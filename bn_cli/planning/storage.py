@@ -1,7 +1,7 @@
 """Where each table of a program lies, and for how long."""
 
 from bisect import bisect_left, insort
-from collections import Counter, defaultdict
+from collections import defaultdict
 from math import prod
 
 from bn_cli.planning.steps import Program, Step
@@ -16,12 +16,11 @@ class Storage:
 
     def __init__(self, program: Program) -> None:
         self.offsets: dict[int, int] = {}
+        self.second_offsets: dict[int, int] = {}  # of the tables that the traceback makes again, a segment at a time
         self.frees: dict[int, list[int]] = defaultdict(list)  # the slots that die with each step's output
         self.arena_entries = 0
 
-        self._holes: list[tuple[int, int]] = []  # length and start, in order
-        self._starts: dict[int, int] = {}  # of the holes, by their ends
-        self._ends: dict[int, int] = {}  # and the other way round
+        self._holes: list[tuple[int, int]] = []  # start and end, in order
         small = most_small = 0
         sizes, events = _lifetimes(program, self.frees)
         for _, dies, slot in events:
@@ -34,35 +33,33 @@ class Storage:
                 self._release(self.offsets[slot], self.offsets[slot] + length)
             else:
                 self.offsets[slot] = self._claim(length)
-        segments: Counter[int] = Counter()  # which choosing an assignment makes again, outside the arena
-        for index, top in program.tops.items() if program.choices else ():
-            segments[top] += sizes[index]
-        self.peak_bytes = 8 * (self.arena_entries + most_small + max(segments.values(), default=0))
+        ends = dict.fromkeys(program.tops.values(), self.arena_entries)
+        for slot, top in program.tops.items() if program.choices else ():
+            self.second_offsets[slot] = ends[top]
+            ends[top] += sizes[slot]
+        self.arena_entries = max(ends.values(), default=self.arena_entries)
+        self.peak_bytes = 8 * (self.arena_entries + most_small)
 
     def _claim(self, length: int) -> int:
         """In the smallest hole that fits; or else at the end, with any hole that is there."""
-        if (at := bisect_left(self._holes, (length, 0))) < len(self._holes):
-            start = self._holes[at][1]
-            if (end := self._fill(start)) > start + length:
-                self._release(start + length, end)
-            return start
-        start = self._starts.get(self.arena_entries, self.arena_entries)
-        self._fill(start)
-        self.arena_entries = start + length
+        holes, start, end = self._holes, self.arena_entries, self.arena_entries
+        if fitting := [hole for hole in holes if hole[1] - hole[0] >= length]:
+            start, end = min(fitting, key=lambda hole: hole[1] - hole[0])
+            holes.remove((start, end))
+        elif holes and holes[-1][1] == end:
+            start, end = holes.pop()
+        if end > start + length:
+            insort(holes, (start + length, end))
+        self.arena_entries = max(self.arena_entries, start + length)
         return start
 
     def _release(self, start: int, end: int) -> None:
-        if start in self._starts:
-            self._fill(start := self._starts[start])
-        end = self._fill(end)
-        self._starts[end], self._ends[start] = start, end
-        insort(self._holes, (end - start, start))
-
-    def _fill(self, start: int) -> int:
-        """Takes away any hole that starts here, and returns where it ended."""
-        if (end := self._ends.pop(start, start)) > start:
-            del self._starts[end], self._holes[bisect_left(self._holes, (end - start, start))]
-        return end
+        holes, at = self._holes, bisect_left(self._holes, (start, end))
+        if at < len(holes) and holes[at][0] == end:
+            end = holes.pop(at)[1]
+        if at and holes[at - 1][1] == start:
+            start = holes.pop(at - 1)[0]
+        insort(holes, (start, end))
 
 
 def _lifetimes(program: Program, frees: dict[int, list[int]]) -> tuple[dict[int, int], list[tuple[int, bool, int]]]:

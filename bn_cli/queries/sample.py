@@ -76,6 +76,8 @@ class _Sampler:
         self._run_under = partial(Run, job.plan, job.part.leaves, job.backend)
         run, program = self._run_under(budget), job.plan.program
         weighed = {tuple(run.assignment.values()): run.tables[program.root].log10_weight() for _ in run.slices()}
+        if program.loops:
+            run.close()
         if not weighed or simplified.log10_constant == -math.inf:
             raise ImpossibleEvidence
         self._prefixes, self._weights = list(weighed), 10 ** (np.array([*weighed.values()]) - max(weighed.values()))

@@ -54,6 +54,9 @@ class Run:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         """Give the memory back now, whoever still refers to this run."""
         self.tables.clear()
         self._leaves, self._arena = (), np.empty(0)
@@ -102,20 +105,19 @@ class Run:
             self.tables.pop(program.sum_of_slices, None)
 
     def _execute(self, steps: Sequence[Step]) -> bool:
-        tables, contract, frees = self.tables, self.backend.contract, self.plan.storage.frees
+        tables, contract, storage = self.tables, self.backend.contract, self.plan.storage
         for step in steps:
-            if self._steps_run % _STEPS_BETWEEN_POLLS == 0 or step.output in self.plan.storage.offsets:
+            if self._steps_run % _STEPS_BETWEEN_POLLS == 0 or step.output in storage.offsets:
                 self.backend.machine.poll()
-            out = self._buffer(step.output, step.shape)
-            tables[step.output] = result = contract(
-                tables[step.left], tables[step.right], step.scope, step.maximise, out
-            )
+            out = self.buffer(storage.offsets.get(step.output), step.shape)
+            result = contract(tables[step.left], tables[step.right], step.scope, step.maximise, out)
+            tables[step.output] = result
             self._steps_run += 1
             if result.is_zero and not self.plan.task.differentiated:  # zero can have derivatives that are not
                 return False
             if step.adds_to is not None:
                 self._collect(step.adds_to, result)
-            for slot in frees.get(step.output, ()):
+            for slot in storage.frees.get(step.output, ()):
                 del tables[slot]
         return True
 
@@ -123,8 +125,8 @@ class Run:
         if slot in self.tables:
             self.tables[slot] = self.tables[slot].plus(term)
         else:
-            self.tables[slot] = term.copy(self._buffer(slot, term.values.shape))
+            self.tables[slot] = term.copy(self.buffer(self.plan.storage.offsets.get(slot), term.values.shape))
 
-    def _buffer(self, slot: int, shape: tuple[int, ...]) -> Array:
-        offset = self.plan.storage.offsets.get(slot)
+    def buffer(self, offset: int | None, shape: Sequence[int]) -> Array:
+        """In the arena, or without an offset in memory of its own."""
         return np.empty(shape) if offset is None else self._arena[offset : offset + prod(shape)].reshape(shape)

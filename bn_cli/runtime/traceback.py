@@ -114,7 +114,7 @@ class Walk:
 
     def _remake(self, inputs: Scope, states: Mapping[int, States]) -> None:
         """The `states` of a single path make the tables smaller."""
-        remade, tops, contract = self._program.remade, self._program.tops, self._run.backend.contract
+        run, contract, remade, tops = self._run, self._run.backend.contract, self._program.remade, self._program.tops
         if not (slots := [slot for slot in inputs if slot in remade and slot not in self._segment]):
             return
         self._segment = {slot: table for slot, table in self._segment.items() if tops[slot] == tops[slots[0]]}
@@ -124,7 +124,8 @@ class Walk:
             left, right = self._table(step.left), self._table(step.right)
             at = {variable: states[variable].item() for variable in left.scope + right.scope if variable in states}
             scope = tuple([variable for variable in step.scope if variable not in states])
-            self._segment[step.output] = contract(left.given(at), right.given(at), scope, step.maximise)
+            out = run.buffer(run.plan.storage.second_offsets[step.output], [run.plan.task.sizes[v] for v in scope])
+            self._segment[step.output] = contract(left.given(at), right.given(at), scope, step.maximise, out)
 
 
 def best_assignments(run: Run, top: int) -> tuple[Array, dict[int, States]]:

@@ -107,12 +107,12 @@ def test_unaffected_steps_run_once_and_zero_slices_are_skipped(as_if_large, monk
     network = network_of([3] * 21, [Factor((0, 1), np.eye(3)), Factor((0, 1, 2), rng.random((3, 3, 3))), *chain])
     options = Options(order=tuple(f"v{at}" for at in range(20, -1, -1)), condition=("v0", "v1"))
     part, plan = planned(network, options)
-    plan, ran, buffer = Plan(plan.shown), [], Run._buffer
-    monkeypatch.setattr(Run, "_buffer", lambda run, slot, shape: ran.append(slot) or buffer(run, slot, shape))
+    plan, ran, contract = Plan(plan.shown), [], backends.Backend.contract
+    monkeypatch.setattr(backends.Backend, "contract", lambda *given: ran.append(given[3]) or contract(*given))
     Job(part, plan, None).solve(Budget())
     outer, _, inner = plan.program.stages
-    assert len(outer.before) >= 18 and all(ran.count(step.output) == 1 for step in outer.before)
-    assert ran.count(inner.before[-1].output) == 3  # of nine slices
+    assert len(outer.before) >= 18 and all(ran.count(step.scope) == 1 for step in outer.before)
+    assert len(ran) == len(outer.before) + 9 * len(inner.before) - 6  # six slices are zero, and skip their last step
 
 
 def test_a_cutset_that_is_given_again_runs_as_quickly_as_when_it_was_chosen():

@@ -67,6 +67,29 @@ def test_an_intervention_drops_a_table():
             )
 
 
+@each_way
+@pytest.mark.parametrize("task", ["bel", "mpe", "map"])
+def test_interventions_likelihoods_and_cases_together(task, options, as_if_large):
+    for seed, (network, target, _, likelihoods, weighed) in enumerate(problems(25, bayesian)):
+        rng, others = np.random.default_rng(seed), [v for v in range(len(network.sizes)) if v != target]
+        cut = replace(weighed, factors=[f for f in weighed.factors if f is not network.factors[target]])
+        asked, model = random_subset(rng, others, 0.5) or others[:1], bn_cli.intervene(network, {f"v{target}": "s0"})
+        names = [] if task == "mpe" else [f"v{v}" for v in asked]
+        settings = {"joint": True} if task == "bel" else {"top": 3}
+        prepared = bn_cli.prepare(model, task, names, likelihoods=likelihoods, options=options, **settings)
+        cases = [{v: s for v, s in random_evidence(rng, network, 0.3).items() if v != target} for _ in range(4)]
+        for case, found in zip(cases, prepared.many(map(network.named, cases)), strict=True):
+            truth = Joint(cut, case | {target: 0})
+            assert (found is None) == (truth.log10_pr == -math.inf)
+            if found and task == "bel":
+                assert [entry.probability for entry in found.joint] == pytest.approx(truth.posterior(asked).ravel())
+            elif found:
+                best = truth.best(asked if task == "map" else others, 3)
+                assert [one.log10_value for one in found.top] == pytest.approx(best)
+                assert [truth.log10_weight(one.assignment) for one in found.top] == pytest.approx(best)
+                assert found.log10_pr == pytest.approx(truth.log10_pr)
+
+
 def test_a_set_of_states_adds_up_its_members():
     for network, target, evidence, _, _ in problems(40):
         if network.sizes[target] > 1:
@@ -253,9 +276,9 @@ def test_samples_and_derivatives_keep_checkpoints_where_all_tables_would_not_fit
 
 
 def test_too_many_slices_are_refused_before_the_first():
-    options = Options(condition=tuple(f"v{at}" for at in range(60)), order=tuple(f"v{at}" for at in range(60, 64)))
+    options = Options(condition=tuple(f"v{at}" for at in range(0, 900, 7)), heuristic="min-fill", time_limit=10)
     with pytest.raises(OutOfReach, match="would take"):
-        bn_cli.sample(grid(8, np.random.default_rng(0)), 1, options=options)
+        bn_cli.sample(grid(30, np.random.default_rng(0)), 1, options=options)
 
 
 def influence_diagram(rng):
