@@ -165,7 +165,7 @@ def test_a_long_name_in_any_script_can_be_written(write):
         ((["y", "n"], [], [0.5, 0.1]), "sums to 0.6"),
         ((["y", "n"], [], [0.5, float("nan")]), "not a finite number"),
         ((["y", "n"], ["z"], [0.5, 0.5]), "unknown variable 'z'"),
-        (("yn", [], [0.5, 0.5]), "its states a list"),
+        (("yn", [], [0.5, 0.5]), "its states must be a list"),
         (5, "not a node"),
     ],
 )

@@ -111,10 +111,10 @@ def rows_of(node: Node, nodes: Mapping[str, Node]) -> tuple[Iterator[Sequence[st
 def network_of(nodes: Mapping[str, Node], normalise: bool) -> Network:
     """With the checks that a file gets."""
     with NetworkBuilder(Source("", ""), normalise) as builder:
-        checked = {name: _checked(name, node) for name, node in pairs(nodes)}
-        for name, node in checked.items():
+        checked = [(name, _checked(name, node)) for name, node in pairs(nodes)]
+        for name, node in checked:
             builder.add_node(name, tuple(node.states), node.kind)
-        for name, node in checked.items():
+        for name, node in checked:
             _check_shape(name, node, [builder.sizes[parent] for parent in builder.scope(name, node.parents)])
             if isinstance(node.table, Gate):
                 builder.gates.append(replace(node.table, scope=builder.family(name, node.parents)))
