@@ -8,7 +8,7 @@ while there is a spare thread: it runs beside the others, and cancels them if it
 import math
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from threading import Event
 
@@ -80,10 +80,10 @@ def race(names: Sequence[str], subproblem: Subproblem, budget: Budget) -> Iterat
         _Entrant(name, subproblem, incumbent, budget if is_exact[name] else budget.child(patience)) for name in names
     ]
     announced = 0
-    with ExitStack() as stack:
-        for search in subproblem.searches.values():  # a slow first order must stop when the engines do
-            stack.enter_context(search.within(budget))
-        for _ in stack.enter_context(closing(_schedule(entrants, budget, started + patience))):
+    for search in subproblem.searches.values():  # which must stop when the engines do
+        search.budget = budget
+    with closing(_schedule(entrants, budget, started + patience)) as turns:
+        for _ in turns:
             if options.approximate and incumbent.changes > announced and not incumbent.is_exact:
                 announced = incumbent.changes
                 if answer := incumbent.answer():

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -61,7 +62,6 @@ class Problem:
         order: Sequence[int] | None = None,  # of every variable, where the network was built for one
         keep_states: bool = False,  # even those that are impossible
     ) -> None:
-        budget.require_start()
         budget.require(cost.BYTES_TO_SIMPLIFY * len(network.factors), f"planning for {len(network.factors):,} tables")
         if query.likelihoods:
             network = replace(network, factors=(*network.factors, *query.likelihoods))
@@ -189,11 +189,8 @@ def given_order(
     excused = {*skipped, *asked, *(last if len(last) + len(skipped) < len(network.variables) else ())}
     if names := [network.variables[v].name for v in missing if not (v in excused or network.variables[v].auxiliary)]:
         raise InputError(f"the order leaves out {listing(names)}")
-    first_maximised = None
-    for variable in order:
-        if variable in last and first_maximised is None and variable not in skipped:
-            first_maximised = variable
-        elif variable not in last and first_maximised is not None and variable not in skipped:
-            summed, query = network.variables[variable].name, network.variables[first_maximised].name
+    for earlier, later in pairwise([variable for variable in order if variable not in skipped]):
+        if earlier in last and later not in last:
+            query, summed = network.variables[earlier].name, network.variables[later].name
             raise InputError(f"the order must sum {summed} out before it maximises over the query variable {query}")
     return order + missing

@@ -1,11 +1,9 @@
 """From a query's demand to a method that answers it: the one way in to the engines."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 from bn_cli.core.budget import Budget
-from bn_cli.core.gates import Gate
-from bn_cli.core.network import Factor, Network
+from bn_cli.core.network import Network
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
 from bn_cli.engines.answer import Method
@@ -24,22 +22,23 @@ def solver(network: Network, query: Query, demand: Demand, options: Options, bud
     by_slices = options.condition or options.max_width is not None
     if query.observing and (by_slices or options.trace or options.engine not in (None, ELIMINATION)):
         raise Unbatchable
-    is_free = not (options.directs_elimination or options.heuristic or options.engine)
-    if is_free and not query.observing and demand.top == 1 and _may_suit_bulk(network.factors):
-        from bn_cli.engines.elimination.bulk import Bulk, InBulk
+    budget.require_start()
+    if _may_suit_bulk(network, query, demand, options):
+        from bn_cli.engines.elimination.bulk import in_bulk
 
-        bulk = Bulk(network, query, demand, budget)
-        if bulk.tables_taken >= _WORTH_BULK and budget.fits(bulk.peak_bytes):
-            return InBulk(bulk, _method(Problem(*bulk.rest(), options, budget), budget))
+        if bulk := in_bulk(network, query, demand, budget):
+            return bulk
     problem = Problem(network, query, demand, options, budget)
     if options.engine:
         check_choice(options.engine, problem.demand.goal(problem.simplified.states), options)
     return _method(problem, budget)
 
 
-def _may_suit_bulk(factors: Sequence[Factor | Gate]) -> bool:
-    tables = len(factors)
-    return tables >= _WORTH_A_TRY or (tables >= _WORTH_BULK and sum([len(one.scope) for one in factors]) <= 2 * tables)
+def _may_suit_bulk(network: Network, query: Query, demand: Demand, options: Options) -> bool:
+    is_directed, tables = options.directs_elimination or options.heuristic or options.engine, len(network.factors)
+    if is_directed or query.observing or demand.kept or demand.top > 1 or tables < _WORTH_BULK:
+        return False
+    return tables >= _WORTH_A_TRY or sum([len(factor.scope) for factor in network.factors]) <= 2 * tables
 
 
 def _method(problem: Problem, budget: Budget) -> Method:

@@ -108,7 +108,7 @@ class Planner:
         if self._options.order is not None or tree.seconds < attempt.reorder_from:
             return attempt._replace(tree=tree)
         seconds = min(_REORDER_SHARE * min(tree.seconds, budget.seconds_left()), _MAX_REORDER_SECONDS)
-        again = Search(tree.task, self._options, budget, effort=_effort(tree)).finish(budget, seconds)
+        again = Search(tree.task, self._options, budget, effort=_effort(tree)).finish(seconds)
         # A new order may not undo what the conditioning gained.
         if total(excess(again)) <= total(excess(tree)) and again.seconds < tree.seconds:
             tree = again

@@ -5,7 +5,7 @@ the tree contraction of Miller and Reif (1985). Python's time is spent on each s
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -54,14 +54,13 @@ def runs(keys: NDArray[np.integer]) -> tuple[States, States]:
     return edges[:-1], edges[1:] - edges[:-1]
 
 
-def plan_rounds(
-    axes: Axes, sizes: States, maximised: Mask, barred: Mask, end: int, poll: Callable[[], None]
-) -> Iterator[Block]:
-    """Blocks in the order of elimination, for as long as rounds pay. Messages lie from `end` on."""
+def plan_rounds(axes: Axes, sizes: States, maximised: Mask, end: int, poll: Callable[[], None]) -> list[Block] | None:
+    """Blocks in the order of elimination, whose messages lie from `end` on. None if some round does not pay."""
+    blocks = []
     while len(axes.variable):
         poll()
-        if (buckets := _next_round(axes, sizes, maximised, barred)) is None:
-            return
+        if (buckets := _next_round(axes, sizes, maximised)) is None:
+            return None
         shapes = np.vstack([np.where(buckets < 0, 1, sizes[buckets]), maximised[buckets[0]]], dtype=np.int16)
         by_shape = np.lexsort(shapes)
         buckets, shapes = buckets[:, by_shape], shapes[:, by_shape]
@@ -73,18 +72,20 @@ def plan_rounds(
                 high = min(low + step, start + count)
                 held, messages = slice(inputs[low], inputs[high]), slice(end, end + (high - low) * math.prod(shape[1:]))
                 variables, end = buckets[: len(shape), low:high], messages.stop
-                yield Block(variables, shape, counts[low:high], origins[held], strides[: len(shape), held], messages)
+                own_strides = strides[: len(shape), held]
+                blocks.append(Block(variables, shape, counts[low:high], origins[held], own_strides, messages))
                 pieces.append(_message_axes(variables[1:], shape[1:], messages.start))
         axes = Axes(*map(np.concatenate, zip(*pieces, strict=True)))
+    return blocks
 
 
-def _next_round(axes: Axes, sizes: States, maximised: Mask, barred: Mask) -> States | None:
+def _next_round(axes: Axes, sizes: States, maximised: Mask) -> States | None:
     """The buckets of the variables that are cheaper than all their neighbours; None if those are too few."""
     first, second = _neighbours(axes, len(sizes))
     starts, degrees = runs(first)
     left = first[starts]
     bucket_bits = np.ceil(np.add.reduceat(np.log2(sizes)[second], starts) - 1e-9).astype(np.intp)
-    waits = barred[left] | (maximised[left] & ~np.logical_and.reduceat(maximised[second], starts))
+    waits = maximised[left] & ~np.logical_and.reduceat(maximised[second], starts)
     eligible = ~waits & (bucket_bits <= MAX_BITS)
     rank = np.empty(len(sizes), np.intp)
     rank[left] = np.where(eligible, bucket_bits, MAX_BITS + 1) << 32 | np.arange(len(left)) * _SCATTER % 2**32

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 from itertools import count, cycle
 from queue import SimpleQueue
@@ -36,38 +35,28 @@ class Search:
     def __init__(
         self, task: Task, options: Options, budget: Budget, order: Sequence[int] | None = None, effort: float = 1
     ) -> None:
-        self._task, self._options, self._effort = task, options, effort
+        self._task, self._options, self.budget, self._effort = task, options, budget, effort
         self._settled = order is not None or options.heuristic is not None
         self._reconfigured = False
         self._plain_seconds = math.inf  # the best before reconfiguration
-        self._first, self._first_budget = order, budget
-        self._heuristic = _named(options.heuristic or "weighted-min-fill")
+        self._first, self._heuristic = order, _named(options.heuristic or "weighted-min-fill")
 
     @cached_property
     def best(self) -> Tree:
         """The first one is made when it is first read."""
-        budget = self._first_budget
-        order = _greedy_order(self._task, self._heuristic, budget) if self._first is None else self._first
-        return reconfigured(self._plain(order), self._options, budget, effort=self._effort)
+        order = _greedy_order(self._task, self._heuristic, self.budget) if self._first is None else self._first
+        return reconfigured(self._plain(order), self._options, self.budget, effort=self._effort)
 
-    @contextmanager
-    def within(self, budget: Budget) -> Iterator[None]:
-        """Meanwhile, whoever first reads `best` waits for it only as long as this budget allows."""
-        earlier, self._first_budget = self._first_budget, budget
-        try:
-            yield
-        finally:
-            self._first_budget = earlier
-
-    def finish(self, budget: Budget, seconds: float | None = None) -> Tree:
-        for _ in self.improve(budget, seconds):
+    def finish(self, seconds: float | None = None) -> Tree:
+        for _ in self.improve(seconds):
             pass
         return self.best
 
-    def improve(self, budget: Budget, seconds: float | None = None) -> Iterator[None]:
+    def improve(self, seconds: float | None = None) -> Iterator[None]:
         """Yields after each order. Goes on for `seconds`, or for a share of the time that the best tree predicts."""
         is_costly = self.best.seconds > _WORTH_THE_CLOCK
-        options, started, time_left = self._options, budget.clock(), budget.seconds_left()
+        options, budget = self._options, self.budget
+        started, time_left = budget.clock(), budget.seconds_left()
 
         def seconds_left() -> float:
             most = _MAX_SECONDS if self.best.seconds < _HOPELESS * time_left else _SECONDS_IF_HOPELESS

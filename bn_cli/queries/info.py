@@ -11,7 +11,7 @@ from bn_cli.core.network import Network
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
 from bn_cli.engines.answer import Method
-from bn_cli.engines.elimination.bulk import InBulk
+from bn_cli.engines.elimination.bulk import Bulk
 from bn_cli.engines.problem import Demand
 from bn_cli.engines.rewritten import Rewritten
 from bn_cli.engines.single import Single
@@ -48,18 +48,18 @@ def info(network: Network, query: Query, options: Options, budget: Budget) -> In
     families += [(names[decision.variable], decision.parents) for decision in network.decisions]
     families += [(utility.name, utility.scope) for utility in network.utilities]
     parents = {child: [names[parent] for parent in scope] for child, scope in families}
-    cost = _cost(solver(network, query, Demand(asked=query.shown(network)), options, budget), budget)
+    cost = _cost(solver(network, query, Demand(asked=query.shown(network)), options, budget))
     return Info(len(network.factors), entries, zeros, len(network.factors) - len(full), cost, parents)
 
 
-def _cost(method: Method, budget: Budget) -> Cost:
+def _cost(method: Method) -> Cost:
     """That of the eliminations that the method would run, one after another."""
-    if isinstance(method, InBulk):
-        costs = [Cost(method.bulk.width, method.bulk.seconds, method.bulk.peak_bytes), _cost(method.rest, budget)]
-    elif isinstance(method, Rewritten):
-        costs = [Cost(0, method.further_seconds, 0), _cost(method.widest, budget)]
+    if isinstance(method, Bulk):
+        return Cost(method.width, method.predicted_seconds, method.peak_bytes)
+    if isinstance(method, Rewritten):
+        costs = [Cost(0, method.further_seconds, 0), _cost(method.widest)]
     else:
-        plans = [Plan(search.finish(budget)) for search in cast(Single, method).searches.values()]
+        plans = [Plan(search.finish()) for search in cast(Single, method).searches.values()]
         costs = [Cost(plan.tree.width, plan.seconds, plan.storage.peak_bytes) for plan in plans]
     widths, seconds, sizes = zip(Cost(0, 0.0, 0), *costs, strict=True)
     return Cost(max(widths), sum(seconds), max(sizes))

@@ -48,7 +48,7 @@ def order(
     scopes += [(variable,) for variable in sorted(set(sizes).difference(*scopes))]
     task = Task(scopes or [()], sizes, frozenset(last).difference(evidence), asked=() if last else tuple(sizes))
     given = given_order(network, options, evidence, last, ())
-    plan = Plan(Search(task, options, budget, given).finish(budget, search_seconds))
+    plan = Plan(Search(task, options, budget, given).finish(search_seconds))
     whole = [*plan.tree.order, *sorted(evidence)] if given is None else given
     return Ordering(
         order=tuple([network.variables[variable].name for variable in whole]),

@@ -26,7 +26,7 @@ from bn_cli.transform.simplify import simplify
 def planned(network, options=None, **roles):
     options = options or Options()
     ((part, search),) = subproblem(network, options, **roles).searches.items()
-    return part, Planner(options, Budget()).plan(search.finish(Budget()))
+    return part, Planner(options, Budget()).plan(search.finish())
 
 
 def test_simplifying_drops_barren_variables_and_impossible_states():

@@ -63,21 +63,19 @@ def test_every_query(seed, backend):
 
 
 @pytest.mark.parametrize("max_bits", [3, 10])
-def test_components_in_bulk(max_bits, monkeypatch):
-    """With small buckets only, some components are taken and others left."""
+def test_networks_in_bulk(max_bits, monkeypatch):
+    """With small buckets only, some networks are taken and others left."""
     monkeypatch.setattr(solver, "_WORTH_BULK", 1)
     monkeypatch.setattr(solver, "_WORTH_A_TRY", 1)
     monkeypatch.setattr(rounds, "_BLOCK_ENTRIES", 8)
     for module in (rounds, bulk):
         monkeypatch.setattr(module, "MAX_BITS", max_bits)
-    left, solve = [], bulk.Bulk.solve
-    monkeypatch.setattr(
-        bulk.Bulk, "solve", lambda one, budget: left.append(one.rest()[0].factors) or solve(one, budget)
-    )
+    taken, in_bulk = [], bulk.in_bulk
+    monkeypatch.setattr(bulk, "in_bulk", lambda *given: taken.append(in_bulk(*given)) or taken[-1])
     rng = np.random.default_rng([7, max_bits])
     for attempt in range(100):
         check_all_queries(rng, random_network(rng) if attempt % 9 else grid(rng, 3, strength=150), Options())
-    assert left.count(()) > 20 and len(left) - left.count(()) > 20
+    assert len(taken) - taken.count(None) > 40 and None in taken
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -91,7 +91,7 @@ def test_a_grid_against_a_transfer_matrix(settings):
 
 @pytest.mark.parametrize("task", ["bel", "mpe", "map"])
 def test_a_large_forest_with_loops_in_bulk_and_a_table_at_a_time(task, monkeypatch):
-    """Mixed sizes, a hub, zeros and evidence; and beside them one component that is too wide for bulk."""
+    """Mixed sizes, a hub, zeros, evidence, and variables in no table."""
     rng = np.random.default_rng(2)
     sizes, factors = rng.integers(1, 4, 900).tolist(), []
     for child in range(900):
@@ -101,19 +101,18 @@ def test_a_large_forest_with_loops_in_bulk_and_a_table_at_a_time(task, monkeypat
         scope = tuple(rng.permutation([*parents, child]).tolist())
         values = rng.random([sizes[variable] for variable in scope])
         factors.append(Factor(scope, values * ((values > 0.05) | (child % 10 > 0))))
-    factors.append(Factor(tuple(range(900, 915)), rng.random([2] * 15)))
     network = network_of(sizes + [2] * 15, factors)
     best = bn_cli.mpe(network, options=bn_cli.Options(heuristic="min-fill")).assignment
     evidence = {name: best[name] for name in list(best)[::5]}
     query = [[f"v{variable}" for variable in (0, 52, 53, 404, 901)]] if task == "map" else []
-    left, rest = [], Bulk.rest
-    monkeypatch.setattr(Bulk, "rest", lambda one: left.append(len(rest(one)[0].factors)) or rest(one))
+    calls, answers = [], Bulk.answers
+    monkeypatch.setattr(Bulk, "answers", lambda *given: calls.append(1) or answers(*given))
     monkeypatch.setattr(solver, "_WORTH_A_TRY", 0)
     found, expected = (
         getattr(bn_cli, task)(network, *query, evidence=evidence, options=bn_cli.Options(heuristic=heuristic))
         for heuristic in (None, "min-fill")
     )
-    assert left == [1]
+    assert calls == [1]
     if task == "bel":
         assert all(one == pytest.approx(expected.marginals[name], abs=1e-11) for name, one in found.marginals.items())
         assert list(found.marginals) == list(expected.marginals) and found.log10_pr == pytest.approx(expected.log10_pr)

@@ -40,7 +40,7 @@ class Batch:
 
         # A wide network is better off a case at a time, because each case's evidence cuts its width.
         one_by_one = _PLANNED_CASES * cost.PER_TABLE_PLANNED * len(scopes)
-        if search.best.seconds > _SEARCH_GAINS * one_by_one or search.finish(budget).seconds > one_by_one:
+        if search.best.seconds > _SEARCH_GAINS * one_by_one or search.finish().seconds > one_by_one:
             raise Unbatchable
         self._tree, self.predicted_seconds = search.best, search.best.seconds
         self._plans: dict[int, Plan] = {}  # by the number of cases

@@ -39,7 +39,7 @@ def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Itera
         if first > _HOPELESS * budget.seconds_left() and not problem.options.engine:
             return
     for search in searches.values():
-        for _ in search.improve(budget):
+        for _ in search.improve():
             yield Finding()
     yield Finding(next_turn=min(sum([search.best.seconds for search in searches.values()]), _PLANNING_FORECAST))
     with _cluster(problem, budget) as cluster:
@@ -57,7 +57,7 @@ def whole_job(problem: Problem, task: Task, budget: Budget) -> tuple[Job, Stats]
     options = problem.options
     if options.engine not in (None, ELIMINATION):
         raise InputError(f"the engine {options.engine} does not answer this query")
-    plan = Planner(options, budget).plan(problem.search(task, budget).finish(budget))
+    plan = Planner(options, budget).plan(problem.search(task, budget).finish())
     stats = Stats(plan.shown.width, problem.names(plan.shown.task.conditioned), backend_name(options.backend))
     return Job(problem.whole, plan, options.backend), stats
 

@@ -64,7 +64,7 @@ class MarginalSearch:
         part, brief = self._subproblem.part, self._budget.child(_PLANNING_SHARE * self._budget.seconds_left())
         task = part.given(dict.fromkeys(part.task.maximised, 0))[0].task
         with suppress(OutOfReach):
-            return Planner(Options(approximate=True), brief).plan(Search(task, Options(), brief).finish(brief))
+            return Planner(Options(approximate=True), brief).plan(Search(task, Options(), brief).finish())
         return None
 
     def _start(self) -> tuple[States, float]:
