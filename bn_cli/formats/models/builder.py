@@ -90,7 +90,7 @@ class NetworkBuilder:
         elif isinstance(numbers, str):
             self.add_table(self.family(name, parents), [numbers])
         elif numbers is not None:
-            self.entries.keep([self._allocated(self.family(name, parents), ())], numbers.ravel())
+            self.entries.keep([self._allocated(self.family(name, parents))], numbers.ravel())
 
     def family(self, child: str, parents: Sequence[str]) -> Scope:
         """The scope of a new table, the child last."""
@@ -124,19 +124,19 @@ class NetworkBuilder:
 
     def add_table(self, scope: Scope, texts: Sequence[str], child_slowest: bool = False) -> None:
         """From one text for the whole table, or one for each row."""
-        self.entries.add(self._allocated(scope, texts), child_slowest)
+        self.entries.add(self._allocated(scope, texts, child_slowest))
 
     def add_function(self, scope: Scope, results: Sequence[int]) -> None:
         """From the child's state in each row."""
-        if len(results) != (table := self._allocated(scope, ())).rows:
+        if len(results) != (table := self._allocated(scope)).rows:
             name = self.variables[scope[-1]].name
             raise InputError(f"{name} has {len(results):,} resulting states, not {table.rows:,}")
         self.entries.keep([table], np.equal.outer(results, range(table.columns)).ravel().astype(float))
 
-    def _allocated(self, scope: Scope, texts: Sequence[str]) -> Table:
+    def _allocated(self, scope: Scope, texts: Sequence[str] = (), child_slowest: bool = False) -> Table:
         rows, columns = self.shape(scope)
         self.entries.allocate(self.variables[scope[-1]].name, rows * columns)
-        return Table(scope, rows, columns, texts, self.offset)
+        return Table(scope, rows, columns, texts, self.offset, child_slowest)
 
     def _add_utility(self, name: str, scope: Scope, numbers: str | Array | None) -> None:
         if self.utilities[name]:

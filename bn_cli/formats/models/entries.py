@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ class Table(NamedTuple):
     columns: int
     texts: Sequence[str]  # one for the whole table, or one for each row
     offset: int
+    child_slowest: bool
 
 
 class Entries:
@@ -47,10 +48,7 @@ class Entries:
         if count > _ENTRIES_PER_BATCH:
             self._source.spend(count * _BYTES_PER_ENTRY)
 
-    def add(self, table: Table, child_slowest: bool) -> None:
-        if child_slowest and table.rows > 1:
-            self.keep([table], self._parsed([table]).reshape(table.columns, -1).T.ravel(), child_slowest)
-            return
+    def add(self, table: Table) -> None:
         self._waiting.append(table)
         if self._count - self._count_converted > _ENTRIES_PER_BATCH:
             self.convert()
@@ -65,12 +63,16 @@ class Entries:
         pieces, counts = np.array([(len(table.texts), table.rows * table.columns) for table in tables]).T
         try:
             texts = list(chain.from_iterable([table.texts for table in tables]))
-            return parse_rows(texts, (counts // pieces).repeat(pieces), self.separators)
+            values = parse_rows(texts, (counts // pieces).repeat(pieces), self.separators)
         except BadRow as error:
             at, row = _place(error.row, pieces)
             raise self._error(tables[at], row if pieces[at] > 1 else None, str(error)) from None
+        for table, (start, end) in zip(tables, pairwise(bounds(counts).tolist()), strict=True):
+            if table.child_slowest:
+                values[start:end] = values[start:end].reshape(table.columns, -1).T.ravel()
+        return values
 
-    def keep(self, tables: Sequence[Table], values: Array, was_child_slowest: bool = False) -> None:
+    def keep(self, tables: Sequence[Table], values: Array) -> None:
         """Checks these tables, whose `values` stand end to end with the child fastest."""
         children, rows, columns = np.array([(table.scope[-1], table.rows, table.columns) for table in tables]).T
         try:
@@ -78,7 +80,7 @@ class Entries:
         except BadRow as error:
             at, row = _place(error.row, rows)
             own = values[slice(*bounds(rows * columns)[at : at + 2])].reshape(rows[at], -1)
-            cause = _wrong_order(own, was_child_slowest) if len(tables[at].texts) == 1 else ""
+            cause = _wrong_order(own, tables[at].child_slowest) if len(tables[at].texts) == 1 else ""
             raise self._error(tables[at], None if cause else row, cause or str(error)) from None
         self.rescaled.update(children.repeat(rows)[rescaled].tolist())
         self._blocks.append(checked)
