@@ -20,11 +20,15 @@ from bn_cli.formats.models.registry import format_of, read_network
 from bn_cli.formats.source import Location, Source
 
 if TYPE_CHECKING:  # only those who need these pay for importing them
-    from bn_cli.core.reports import Impacts, Information, Samples, Sensitivity, Strategy
     from bn_cli.formats.models.nodes import Node
+    from bn_cli.queries.explain import Impacts
     from bn_cli.queries.info import Info
+    from bn_cli.queries.meu import Strategy
+    from bn_cli.queries.next import Information
     from bn_cli.queries.order import Ordering
     from bn_cli.queries.prepared import Prepared
+    from bn_cli.queries.sample import Samples
+    from bn_cli.queries.sensitivity import Sensitivity
     from bn_cli.relational.analysis.description import Description
     from bn_cli.relational.analysis.fit import Fit
     from bn_cli.relational.analysis.sweep import Sizes, Sweep

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bn_cli.errors import InputError
 
 if TYPE_CHECKING:
-    from bn_cli.core.reports import Trace
+    from bn_cli.core.trace import Trace
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,10 @@ def headings(names: Iterable[str], taken: Iterable[str], kind: str) -> list[str]
     return distinct
 
 
+def conditions(given: Assignment) -> str:
+    return ", ".join([f"{name}={state}" for name, state in given.items()])
+
+
 def data_frame(rows: Rows, index: object = None) -> Any:
     try:
         pandas = import_module("pandas")

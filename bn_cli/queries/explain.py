@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import cast
 
 import numpy as np
 
@@ -11,8 +13,7 @@ from bn_cli.core.budget import Budget
 from bn_cli.core.network import UNOBSERVED, Array, Evidence, Factor, Network, States, Variable
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
-from bn_cli.core.reports import Impacts
-from bn_cli.core.result import Stats
+from bn_cli.core.result import Result, Rows, Stats
 from bn_cli.engines.elimination.derivatives import Derivatives
 from bn_cli.engines.problem import Demand
 from bn_cli.errors import ImpossibleEvidence, OutOfReach
@@ -22,6 +23,26 @@ from bn_cli.queries.causes import indicator
 _LIKELIHOOD = "\0"  # ends the name of the child that stands for one
 _MANY, _SECONDS = 500, 0.01  # findings, and the time for each
 _MAX_CELLS = 2**19  # of the cases that are answered together
+
+
+@dataclass(frozen=True, kw_only=True)
+class Impacts(Result):
+    marginals: dict[str, dict[str, float]]  # of the target
+    without: dict[str, dict[str, float]]  # its posterior with one finding withdrawn, the most moved first
+    conflict: float
+
+    columns, totals = ("finding", "shift", "state", "probability", "without"), ("conflict",)
+
+    def rows(self) -> Rows:
+        (posterior,) = self.marginals.values()
+        for finding, without in self.without.items():
+            shift = sum([abs(posterior[state] - chance) for state, chance in without.items()]) / 2
+            yield from ((finding, shift, state, posterior[state], chance) for state, chance in without.items())
+
+    def highlights(self) -> Rows:
+        """For each finding, the state that it raises most."""
+        for _, states in groupby(self.rows(), lambda row: row[0]):
+            yield max(states, key=lambda row: cast(float, row[3]) - cast(float, row[4]))
 
 
 def answer(network: Network, query: Query, options: Options, budget: Budget) -> Impacts:

@@ -5,7 +5,7 @@ Each decision takes one joint, over its options and those observations that matt
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -14,8 +14,7 @@ from bn_cli.core.budget import Budget
 from bn_cli.core.network import Array, Factor, Network, Scope, Utility, Variable
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
-from bn_cli.core.reports import Rule, Strategy
-from bn_cli.core.result import Stats
+from bn_cli.core.result import Assignment, Result, Rows, Stats, conditions
 from bn_cli.engines.answer import NO_CASES
 from bn_cli.engines.problem import Demand
 from bn_cli.errors import ImpossibleEvidence, InputError
@@ -25,6 +24,27 @@ from bn_cli.queries.causes import Arrows, children_of, earlier_decisions, parent
 
 _BYTES_FOR_A_RULE, _BYTES_FOR_A_NAME, _BYTES_FOR_AN_ENTRY = 1200, 60, 40
 _ROUNDING = 1e-12  # relative; of options that differ by less, the first is chosen
+
+
+@dataclass(frozen=True)
+class Rule:
+    given: Assignment
+    choice: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strategy(Result):
+    utility: float
+    policy: dict[str, tuple[Rule, ...]]  # in the order in which the decisions are made
+    options: dict[str, dict[str, float]]  # the expected utility of each option of the first decision
+
+    columns, totals = ("decision", "given", "choice", "option", "expected_utility"), ("utility",)
+
+    def rows(self) -> Rows:
+        for decision, rules in self.policy.items():
+            yield from ((decision, conditions(rule.given), rule.choice, None, None) for rule in rules)
+        for decision, utilities in self.options.items():
+            yield from ((decision, None, None, *pair) for pair in utilities.items())
 
 
 def answer(network: Network, query: Query, options: Options, budget: Budget) -> Strategy:

@@ -1,15 +1,28 @@
 """next: the mutual information of each candidate with a target, from the marginals under each state of the target."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import Network
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
-from bn_cli.core.reports import Information
+from bn_cli.core.result import Result, Rows
 from bn_cli.engines.problem import Demand
 from bn_cli.errors import ImpossibleEvidence
 from bn_cli.queries.base import exact_answer, stats_of, unobserved_target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Information(Result):
+    bits: dict[str, float]  # what each candidate tells of the target, the most first
+    entropy: float  # of the target, in bits, which is the most that any could tell
+
+    columns, totals = ("variable", "bits"), ("entropy",)
+
+    def rows(self) -> Rows:
+        return iter(self.bits.items())
 
 
 def answer(network: Network, query: Query, options: Options, budget: Budget) -> Information:

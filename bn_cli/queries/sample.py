@@ -1,18 +1,18 @@
 """sample: exact, independent draws. It is the traceback of mpe on the tables of a sum, drawing where that maximises."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from bn_cli.core.budget import Budget
-from bn_cli.core.network import Array, Factor, Network, Scope, States
+from bn_cli.core.network import Array, Factor, Network, Scope, States, Variable
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
-from bn_cli.core.reports import Samples
+from bn_cli.core.result import Result, Rows
 from bn_cli.engines.elimination.engine import whole_job
 from bn_cli.engines.problem import Demand, Problem
 from bn_cli.errors import ImpossibleEvidence
@@ -24,6 +24,31 @@ from bn_cli.runtime.traceback import PATHS, Walk
 _DRAWN_CELLS, _WRITTEN_CELLS = 2**20, 2**16  # at a time
 _MIN_ROWS, _MAX_ROWS = 64, 2**13
 _BYTES_FOR_A_CELL = 24
+
+
+@dataclass(frozen=True, kw_only=True)
+class Samples(Result):
+    """Iterates over assignments. They are drawn as they are read, and every reading gives the same ones."""
+
+    variables: tuple[Variable, ...]
+    blocks: Callable[[], Iterator[States]]  # each has a row for each variable, and a column for each sample
+
+    def spelt(self, labels: Sequence[Sequence[str]]) -> Iterator[Iterator[tuple[str, ...]]]:
+        """The samples of each block, given a label for each state of each variable."""
+        spellings = [np.array(states, dtype=object) for states in labels]
+        for block in self.blocks():
+            yield zip(
+                *[names.take(states).tolist() for names, states in zip(spellings, block, strict=True)], strict=True
+            )
+
+    def table(self) -> Rows:
+        yield [variable.name for variable in self.variables]
+        for block in self.spelt([variable.states for variable in self.variables]):
+            yield from block
+
+    def __iter__(self) -> Iterator[dict[str, object]]:
+        names = list(map(str, next(rows := self.table())))
+        return (dict(zip(names, row, strict=True)) for row in rows)
 
 
 def answer(network: Network, query: Query, options: Options, budget: Budget) -> Samples:

@@ -1,7 +1,7 @@
 """sensitivity: the derivative of a posterior by every table entry, from one backward pass (Darwiche, 2003)."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from bn_cli.core.names import listing
 from bn_cli.core.network import Array, Factor, Network
 from bn_cli.core.options import Options
 from bn_cli.core.query import Query
-from bn_cli.core.reports import Parameter, Sensitivity
+from bn_cli.core.result import Assignment, Result, Rows, conditions
 from bn_cli.engines.elimination.derivatives import Derivatives
 from bn_cli.errors import ImpossibleEvidence, InputError
 from bn_cli.queries.base import unobserved_target
@@ -21,6 +21,26 @@ DEFAULT_TOP = 10
 _BYTES_FOR_AN_ENTRY, _BYTES_FOR_A_ROW = 96, 1500
 _WIDEST_GATE = 2**20  # entries
 _LARGEST_LOG2 = 1000.0  # a derivative at an entry of zero can be beyond any double
+
+
+@dataclass(frozen=True)
+class Parameter:
+    variable: str
+    state: str
+    given: Assignment
+    value: float
+    derivative: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sensitivity(Result):
+    probability: float
+    parameters: tuple[Parameter, ...]
+
+    columns, totals = ("variable", "state", "given", "value", "derivative"), ("probability",)
+
+    def rows(self) -> Rows:
+        return ((one.variable, one.state, conditions(one.given), one.value, one.derivative) for one in self.parameters)
 
 
 def answer(network: Network, query: Query, options: Options, budget: Budget) -> Sensitivity:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from itertools import chain, islice, product
-from typing import Any
+from typing import Any, get_type_hints
 
 from bn_cli.core.network import UNOBSERVED, Network, Scope, States, Variable
 from bn_cli.core.query import FURTHER, Query
@@ -38,9 +39,8 @@ class Tabulation:
     @cached_property
     def headings(self) -> list[str]:
         if self.query.kind in FURTHER:
-            from bn_cli.core.reports import REPORTS
-
-            return [*REPORTS[self.query.kind].columns, *REPORTS[self.query.kind].totals]
+            result = get_type_hints(import_module(f"bn_cli.queries.{self.query.kind}").answer)["return"]
+            return [*result.columns, *result.totals]
         if self.query.kind in ("mpe", "map"):
             return ["log10_value", "log10_pr", *[variable.name for variable in self.variables], "posterior"]
         states = [[f"{v.name}={state}" for state in some] for v, some in zip(self.variables, self._states, strict=True)]

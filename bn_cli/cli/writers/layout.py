@@ -12,7 +12,7 @@ from bn_cli.core.query import Question
 from bn_cli.core.result import Result
 
 if TYPE_CHECKING:
-    from bn_cli.core.reports import Samples
+    from bn_cli.queries.sample import Samples
     from bn_cli.queries.tabulation import Tabulation
 
 

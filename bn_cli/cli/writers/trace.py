@@ -5,7 +5,7 @@ import sys
 from bn_cli.cli.writers.terminal import Page
 from bn_cli.core import units
 from bn_cli.core.names import listing
-from bn_cli.core.reports import Trace
+from bn_cli.core.trace import Trace
 
 
 def show_trace(trace: Trace) -> None:

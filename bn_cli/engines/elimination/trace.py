@@ -6,7 +6,7 @@ import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import Array, Evidence, Scope, aligned
-from bn_cli.core.reports import Bucket, Pick, Trace
+from bn_cli.core.trace import Bucket, Pick, Trace
 from bn_cli.engines.part import Part
 from bn_cli.engines.problem import Problem
 from bn_cli.planning.tree import Tree, entries
