@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from random import Random
 from typing import Protocol, TypeAlias
 
-from bn_cli.ordering.graph import Graph
+from bn_cli.ordering.graph import Graph, Sizes
 
 Poll: TypeAlias = Callable[[], None]  # called often, and raises to stop the work
 
@@ -26,6 +26,7 @@ class _FillCounter:
         self._weights = weights or dict.fromkeys(self.neighbours, 1)
         weight = self._weights.__getitem__
         self._total: Callable[[set[int]], int] = (lambda group: sum(map(weight, group))) if weights else len
+        # The weight of each variable's neighbours, and of the edges that are missing between them.
         self.around = {variable: self._total(near) for variable, near in self.neighbours.items()}
         self.fill = {
             variable: sum(
@@ -63,18 +64,15 @@ class _FillCounter:
 
 
 def _greedy(
-    graph: Graph,
-    neighbours: Mapping[int, set[int]],
-    score: Callable[[int], tuple[float, float]],
-    eliminate: Callable[[int], set[int]],
-    poll: Poll,
-    noise: Random | None,
+    graph: Graph, counter: _FillCounter, ranks: tuple[Sizes, Sizes], poll: Poll, noise: Random | None
 ) -> list[int]:
-    spread = noise.uniform(0, 0.3) if noise else 0.0
+    """By the first of the `ranks`, and among equals by the second. The `counter` keeps them up to date."""
+    (first, second), neighbours, spread = ranks, counter.neighbours, noise.uniform(0, 0.3) if noise else 0.0
 
     def entry(variable: int) -> tuple[float, float, int]:
-        first, second = score(variable)
-        return (first * (1 + spread * noise.random()), noise.random(), variable) if noise else (first, second, variable)
+        if noise:
+            return first[variable] * (1 + spread * noise.random()), noise.random(), variable
+        return first[variable], second[variable], variable
 
     current = {variable: entry(variable) for variable in sorted(graph.free)}
     heap = sorted(current.values())
@@ -89,7 +87,7 @@ def _greedy(
             return order + sorted(current, key=lambda left: len(neighbours[left]))
         order.append(variable)
         del current[variable]
-        for other in eliminate(variable):
+        for other in counter.eliminate(variable):
             unpolled += 1
             if other in current:
                 current[other] = entry(other)
@@ -100,34 +98,22 @@ def _greedy(
     return order
 
 
-def _least_fill(graph: Graph, weights: Mapping[int, int] | None, poll: Poll, noise: Random | None) -> list[int]:
-    counter = _FillCounter(graph, weights)
-    fill, around = counter.fill, counter.around
-    return _greedy(graph, counter.neighbours, lambda v: (fill[v], around[v]), counter.eliminate, poll, noise)
-
-
 def min_fill(graph: Graph, poll: Poll, noise: Random | None = None) -> list[int]:
     """Add the fewest edges."""
-    return _least_fill(graph, None, poll, noise)
+    counter = _FillCounter(graph, None)
+    return _greedy(graph, counter, (counter.fill, counter.around), poll, noise)
 
 
 def weighted_min_fill(graph: Graph, poll: Poll, noise: Random | None = None) -> list[int]:
     """Add the lightest edges, an edge weighing the product of the sizes of its ends."""
-    return _least_fill(graph, None if graph.is_uniform() else graph.sizes, poll, noise)
+    counter = _FillCounter(graph, None if graph.is_uniform() else graph.sizes)
+    return _greedy(graph, counter, (counter.fill, counter.around), poll, noise)
 
 
 def min_degree(graph: Graph, poll: Poll, noise: Random | None = None) -> list[int]:
     """Have the fewest neighbours."""
-    neighbours = {variable: set(near) for variable, near in graph.neighbours.items()}
-
-    def eliminate(variable: int) -> set[int]:
-        clique = neighbours.pop(variable)
-        for member in clique:
-            neighbours[member] |= clique
-            neighbours[member] -= {member, variable}
-        return clique
-
-    return _greedy(graph, neighbours, lambda v: (len(neighbours[v]), graph.sizes[v]), eliminate, poll, noise)
+    counter = _FillCounter(graph, None)
+    return _greedy(graph, counter, (counter.around, graph.sizes), poll, noise)
 
 
 HEURISTICS: Mapping[str, Heuristic] = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
 
 from bn_cli.planning import cost
 from bn_cli.planning.steps import Program, Step
@@ -56,28 +56,20 @@ class Plan:
 
     def _steps(self) -> Iterator[tuple[Step, float]]:
         """Each step, and how often it runs."""
-        for stage, repeats in zip(self.program.stages, self.tree.slices, strict=False):
-            for step in (*stage.before, *stage.after):
-                yield step, repeats
-
-    def _multiplications(self, step: Step) -> float:
-        return entries({*self.program.scopes[step.left], *self.program.scopes[step.right]}, self.task.sizes)
+        for stage, repeats in zip(self.program.stages, self.tree.slices, strict=True):
+            yield from zip((*stage.before, *stage.after), repeat(repeats))
 
     @cached_property
-    def work(self) -> float:
-        """The multiplications of all slices."""
-        return sum([repeats * self._multiplications(step) for step, repeats in self._steps()])
-
-    @cached_property
-    def work_done(self) -> list[float]:
-        """The multiplications before each step and after the last, where there are no loops."""
-        return list(accumulate([self._multiplications(step) for step, _ in self._steps()], initial=0.0))
+    def work(self) -> list[float]:
+        """The multiplications of all slices, up to each step and with it."""
+        scopes, sizes = self.program.scopes, self.task.sizes
+        each = [repeats * entries({*scopes[step.left], *scopes[step.right]}, sizes) for step, repeats in self._steps()]
+        return list(accumulate(each))
 
     @cached_property
     def overhead_seconds(self) -> float:
         """The part of the run time that does not depend on the size of the tables."""
-        stages = zip(self.program.stages, self.tree.slices, strict=False)
-        return cost.PER_STEP * sum([repeats * (len(stage.before) + len(stage.after)) for stage, repeats in stages])
+        return cost.PER_STEP * sum([repeats for _, repeats in self._steps()])
 
     @property
     def seconds(self) -> float:

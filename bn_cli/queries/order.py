@@ -54,7 +54,7 @@ def order(
         order=tuple([network.variables[variable].name for variable in whole]),
         induced_width=induced_width([factor.scope for factor in network.factors], whole),
         adjusted_induced_width=plan.tree.width,
-        log2_work=math.log2(plan.work),
+        log2_work=math.log2(plan.work[-1]),
         peak_bytes=plan.storage.peak_bytes,
         seconds=plan.seconds,
         steps=tuple(_steps(network, task, plan.tree.order, budget)) if steps else (),

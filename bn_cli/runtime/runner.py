@@ -63,11 +63,9 @@ class Run:
         del self.backend  # which refers back to this run
 
     def _done(self) -> float:
-        program = self.plan.program
-        if program.loops:
+        if self.plan.task.loops:
             return sum([turn / count for turn, count in zip(self._turns, self.plan.tree.slices[1:], strict=False)])
-        done = self.plan.work_done
-        return done[min(self._steps_run, len(done) - 1)] / done[-1]
+        return self.plan.work[self._steps_run - 1] / self.plan.work[-1] if self._steps_run else 0.0
 
     def _visit(self, level: int) -> Generator["Run", None, bool]:
         """False as soon as a table is all zeros: then so is every slice from here inwards."""

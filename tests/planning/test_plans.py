@@ -47,7 +47,7 @@ def test_a_leaf_whose_rows_do_not_sum_to_one_is_not_barren():
 def test_all_marginals_take_at_most_four_times_the_work_of_the_sum():
     network = grid(np.random.default_rng(0), 12)
     sums, marginals = (planned(network, asked=asked)[0].task for asked in ((), range(144)))
-    assert Plan(build_tree(marginals, range(144))).work <= 4 * Plan(build_tree(sums, range(144))).work
+    assert Plan(build_tree(marginals, range(144))).work[-1] <= 4 * Plan(build_tree(sums, range(144))).work[-1]
 
 
 def test_solving_subtrees_again_saves_work_and_keeps_the_answer():
@@ -121,7 +121,9 @@ def test_a_cutset_that_is_given_again_runs_as_quickly_as_when_it_was_chosen():
     cutset = tuple(f"v{variable}" for variable in chosen.shown.task.conditioned)
     _, given = planned(network, Options(heuristic="min-fill", condition=cutset), **roles)
     assert given.shown.task.conditioned == chosen.shown.task.conditioned
-    assert max(given.work, chosen.work) < Plan(chosen.shown).work / 10 and given.work < 3 * chosen.work
+    assert (
+        max(given.work[-1], chosen.work[-1]) < Plan(chosen.shown).work[-1] / 10 and given.work[-1] < 3 * chosen.work[-1]
+    )
 
 
 def test_a_hopeless_plan_is_refused_with_its_estimate():
