@@ -187,7 +187,7 @@ class Arguments:
     semantics: str | None = _named(
         _RELATIONAL, "By default rlr if the model uses `given`, else mln. One of", ("mln", "rlr", "mean-field")
     )
-    plot: str | None = _option(_CHARTS, "Save it as PNG, SVG or PDF.", metavar="FILE", callback=parsed_by(_plot_path))
+    plot: str | None = _option(_CHARTS, "Draw one as PNG, SVG or PDF.", metavar="FILE", callback=parsed_by(_plot_path))
     log_odds: bool = _flag(_CHARTS, "Chart the log-odds, for where probabilities saturate.")
 
     memory: int | None = _option(_LIMITS, "For the whole process, such as 4G. Default: most of what is free.", **_SIZE)

@@ -307,3 +307,16 @@ def test_the_native_scan_reads_rows_as_the_csv_module_does():
             assert len(cells) == 2 and found[1] == [cells[:1], []] and np.frombuffer(found[0], np.intp)[1] == 7
             scanned += 1
     assert scanned > 500
+
+
+def test_the_uai_format_cannot_be_narrowed_to_the_truth(bn, write):
+    words = "--cases", write("c.csv", "fever,illness\nhigh,flu\n"), "--truth", "illness", "--format", "uai"
+    assert "leave out" in bn("bel", "example:clinic", *words, status=2).stderr
+
+
+def test_an_intervention_holds_in_every_case(bn, answer, write):
+    words = "bel", "example:seasons", "-q", "season", "--do", "sprinkler=on"
+    rows = bn(*words, "--cases", write("c.csv", "wet\nyes\nno\n"), "--format", "json").stdout.splitlines()
+    for row, state in zip(rows, ("yes", "no"), strict=True):
+        alone = answer(*words, "-e", f"wet={state}")["marginals"]["season"]
+        assert json.loads(row)["marginals"]["season"] == pytest.approx(alone)

@@ -177,3 +177,18 @@ def test_bash_gets_a_state_quoted_just_once(typed, expected):
 def test_a_query_keeps_nothing_on_disk(tmp_path):
     assert run("pr", "example:seasons", env=os.environ | {"HOME": str(tmp_path), "XDG_CACHE_HOME": ""}).returncode == 0
     assert not os.listdir(tmp_path)
+
+
+def test_a_progress_bar_on_a_terminal_leaves_nothing_behind(hard):
+    screen, terminal = os.openpty()
+    os.set_blocking(screen, False)
+    subprocess.run([*BN, "order", hard, "--search", "1.6"], stdout=subprocess.DEVNULL, stderr=terminal, check=True)
+    *shown, last, rest = os.read(screen, 2**16).decode().split("\r")
+    os.close(screen), os.close(terminal)
+    assert any("s so far" in line for line in shown) and last.isspace() and not rest
+
+
+def test_a_sweep_imports_no_engine():
+    words = "population-sweep", "example:abstract", "-q", "q", "--size", "1..3"
+    imported = run(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "bn_cli.api" in imported and "bn_cli.planning" not in imported and "rich" not in imported

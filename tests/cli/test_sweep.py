@@ -153,3 +153,15 @@ def test_info_needs_no_grounding(bn):
     found = json.loads(bn("info", "example:smokers", "--size", "1e6", "--format", "json").stdout)
     assert found["predicates"]["friends"]["atoms"] == 10**12
     assert "more than two logical" in " ".join(bn("info", "example:transitive", "--size", "1e6").stdout.split())
+
+
+def test_a_flat_chart_of_huge_log_odds(bn, write):
+    model = write("m.wf", "population P = 1000000000\npredicate q\nparam idle = 0\n1: q for x in P, y in P\n")
+    assert "1e+18" in bn("population-sweep", model, "-q", "q", "--param", "idle=1,2", "--log-odds").stdout
+
+
+def test_a_variable_that_is_only_named_as_a_count_is_listed(bn, write):
+    states = ["0", *[f"s{at}" for at in range(24)]]
+    block = f'variable "count(x)" {{ type discrete [25] {{ {", ".join(states)} }}; }}'
+    model = write("m.bif", f'{block} probability ( "count(x)" ) {{ table {"0.04 " * 25}; }}')
+    assert bn("bel", model).stdout.count("0.0400") == 25

@@ -28,7 +28,7 @@ _ONLY_COUNTS = "--plot draws the distribution of a count in a relational model, 
 _TARGET = {"help": "The variable to ask about."}
 _COMMANDS: dict[Kind, tuple[str, dict[str, Any], str]] = {
     "bel": (
-        "query joint sort truth plot",
+        "query joint sort plot",
         for_variables("A variable to ask about (default: all)"),
         """The posterior of each variable.
 
@@ -39,7 +39,7 @@ _COMMANDS: dict[Kind, tuple[str, dict[str, Any], str]] = {
         """,
     ),
     "mpe": (
-        "top truth",
+        "top",
         {},
         """The most probable state of all unobserved variables.
 
@@ -49,7 +49,7 @@ _COMMANDS: dict[Kind, tuple[str, dict[str, Any], str]] = {
         """,
     ),
     "map": (
-        "query query_file top truth",
+        "query query_file top",
         for_variables("A variable to assign"),
         """The most probable state of some variables.
 
@@ -141,6 +141,7 @@ def command(kind: Kind) -> click.Command:
     own, query, run.__doc__ = _COMMANDS[kind]
     takes = [MODEL, own, OBSERVATIONS, "likelihood", OUTPUT, RELATIONAL, LIMITS]
     takes += [] if kind == "sample" else ["cases keep missing cases_encoding"]
+    takes += ["truth"] if kind in ("bel", "mpe", "map") else []
     takes += [ORDERING, "condition max_width backend threads"]
     if kind in FURTHER:
         return arguments.command(kind, *takes, query=query)(run)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import compress, cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -32,17 +32,16 @@ class Chart:
         self.x_label, self.y_label, self.of_sizes = printable(x_label), printable(y_label), of_sizes
         self.series = []
         for label, xs, ys, joined in series:
-            if (shown := np.isfinite(ys)).any():
-                self.series.append(
-                    Series(printable(label), np.array(xs)[shown].tolist(), np.array(ys)[shown].tolist(), joined)
-                )
+            if any(shown := list(map(math.isfinite, ys))):
+                self.series.append(Series(printable(label), [*compress(xs, shown)], [*compress(ys, shown)], joined))
         self.xs = xs = sorted({x for one in self.series for x in one.xs})
         self.logarithmic = of_sizes and len(xs) > 2 and xs[(len(xs) - 1) // 2] * 8 < xs[-1]  # else most would crowd
         ys = [y for one in self.series for y in one.ys] or [0]
         self.low, self.high = min(ys), max(ys)
         self.is_flat = self.high - self.low <= 1e-4 * (1 if of_log_odds else self.high)
         if self.is_flat:
-            self.low, self.high = (ys[0] - 1, ys[0] + 1) if of_log_odds else (0.0, 1.0)
+            margin = max(1, abs(ys[0]) * 1e-9)  # one is lost beside huge log-odds
+            self.low, self.high = (ys[0] - margin, ys[0] + margin) if of_log_odds else (0.0, 1.0)
 
 
 def of_log_odds(x_label: str, subject: str, series: Sequence[Series], of_sizes: bool, as_such: bool) -> Chart:
@@ -55,8 +54,9 @@ def of_log_odds(x_label: str, subject: str, series: Sequence[Series], of_sizes: 
 
 def counts_among(marginals: Mapping[str, Mapping[str, float]]) -> dict[str, Array]:
     """The distributions of a relational model's counts, from zero up."""
-    counts = {name: one for name, one in marginals.items() if name.startswith("count(") and "0" in one}
-    return {name: np.array([one.get(str(value), 0) for value in range(len(one))]) for name, one in counts.items()}
+    named = {name: one for name, one in marginals.items() if name.startswith("count(")}
+    counts = {name: [one.get(str(value)) for value in range(len(one))] for name, one in named.items()}
+    return {name: np.array(chances) for name, chances in counts.items() if None not in chances}
 
 
 def of_counts(counts: Mapping[str, Array]) -> Chart:
@@ -105,6 +105,6 @@ def draw(page: Page, chart: Chart) -> None:
         page.styled(f"{label:>{margin - 1}} {upright}", "dim") + "".join(row)
         for label, row in zip(labels, canvas, strict=True)
     )
-    page.line(" " * margin + corner + level * width, "dim")
+    page.write([page.styled(" " * margin + corner + level * width, "dim")])
     page.line(indent + left + title.center(width - len(left) - len(right)) + right)
     page.write(f"{indent}{page.styled(mark, colour)} {series.label}" for series, mark, colour in looks if series.label)
