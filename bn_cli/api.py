@@ -282,6 +282,7 @@ def fit(
     population: str = "",
     held: Names = (),
     up_to: int | None = None,
+    encoding: str | None = None,
     options: Options | None = None,
     budget: Budget | None = None,
 ) -> "tuple[Fit, Sweep]":
@@ -290,9 +291,10 @@ def fit(
     `data` is a CSV file with the columns n, true and total, where n is the size of the `population`.
     """
     from bn_cli.relational.analysis.fit import extrapolate, fit
+    from bn_cli.relational.analysis.frequencies import read_frequencies
 
     given = _observed(model, evidence), *_limits(options, budget)
-    found = fit(relational(model), query, data, population, _names(held), *given)
+    found = fit(relational(model), query, read_frequencies(data, encoding), population, _names(held), *given)
     return found, extrapolate(relational(model), found, up_to, *given)
 
 

@@ -104,3 +104,9 @@ def test_data_as_a_spreadsheet_saves_them(bn: Bn) -> None:
 )
 def test_bad_data(bn: Bn, data: str, message: str) -> None:
     assert message in bn("fit", "example:smokers", "-", "-q", "smokes(Ann)", stdin=data, status=2).stderr
+
+
+def test_the_data_are_read_in_the_encoding_that_is_named(bn, write):
+    data = write("d.csv", "n,true,total,où\n1,2,10,a\n2,4,10,b\n3,7,10,c\n".encode("cp1252"))
+    assert "--encoding" in bn("fit", "example:quadratic", data, "-q", "q", status=2).stderr
+    assert "7 of 10" in bn("fit", "example:quadratic", data, "-q", "q", "--encoding", "cp1252").stdout

@@ -61,6 +61,7 @@ def command(data: str, query: str, population: str, up_to: int | None, **given: 
             population=varying,
             held=list(settings.params(request.param)),
             up_to=up_to,
+            encoding=request.encoding,
             options=request.options,
             budget=budget,
         )

@@ -11,8 +11,7 @@ from bn_cli.core.budget import Budget
 from bn_cli.core.network import Array
 from bn_cli.core.options import Options
 from bn_cli.errors import InputError
-from bn_cli.formats.source import Location
-from bn_cli.relational.analysis.frequencies import read_frequencies
+from bn_cli.relational.analysis.frequencies import Frequency
 from bn_cli.relational.analysis.sweep import Sweep, sweep
 from bn_cli.relational.ground.scale import Imprecise
 from bn_cli.relational.methods import distribution, sigmoid
@@ -65,7 +64,7 @@ class Fit:
 def fit(
     model: RelationalModel,
     query: str,
-    location: Location,
+    data: Sequence[Frequency],
     population: str,
     held: Sequence[str],
     evidence: Sequence[tuple[str, str]],
@@ -73,7 +72,7 @@ def fit(
     budget: Budget,
 ) -> Fit:
     """The search starts from the model's values, from zero, and from a few seeded random points."""
-    data, population = read_frequencies(location), model.population_name(population, "`population={}`")
+    population = model.population_name(population, "`population={}`")
     names = [name for name in model.parameters if name not in map(model.parameter_name, held)]
     if not names:
         raise InputError("there is no parameter to fit: name a weight with `param`, and do not set it with `params`")

@@ -24,9 +24,9 @@ class Frequency:
     place: str = "the data"  # file:line
 
 
-def read_frequencies(location: Location) -> list[Frequency]:
+def read_frequencies(location: Location, encoding: str | None = None) -> list[Frequency]:
     """The rows of a CSV file with the columns n, true and total. Other columns are passed over."""
-    sheet = Sheet(location, lambda name: name.casefold() in _COLUMNS)
+    sheet = Sheet(location, lambda name: name.casefold() in _COLUMNS, encoding)
     header = [name.casefold() for name in sheet.header]
     if any(header.count(name) != 1 for name in _COLUMNS):
         cause = f"the header needs n, true and total, once each; it has {listing([*map(shorten, sheet.header)])}"
