@@ -12,7 +12,6 @@ from bn_cli.core.budget import Budget
 from bn_cli.core.network import Factor
 from bn_cli.core.options import Options
 from bn_cli.engines.energy import Energy
-from bn_cli.engines.local import walker as walkers
 from bn_cli.engines.local.walker import Walker
 
 
@@ -35,8 +34,7 @@ def test_a_candidate_has_its_true_weight(backend):
         assert (found.log10_value * math.log(10) if found else -math.inf) == pytest.approx(logs[tuple(states)])
 
 
-def test_a_block_never_loses_and_the_whole_is_optimal(backend, monkeypatch):
-    monkeypatch.setattr(walkers, "_CHOICES", (10,))
+def test_a_block_never_loses_and_the_whole_is_optimal(backend):
     short = 0
     for walker, logs, rng in walks(1, 80, backend):
         states, value = rng.integers(logs.shape), walker.landscape.value
@@ -55,8 +53,7 @@ def test_fusion_finds_the_best_mixture(backend):
         assert logs[tuple(walker.fused(*pair))] == pytest.approx(best)
 
 
-def test_a_window_over_everything_solves_map(backend, monkeypatch):
-    monkeypatch.setattr(walkers, "_CHOICES", (10,))
+def test_a_window_over_everything_solves_map(backend):
     for walker, logs, rng in walks(3, 80, backend):
         summed = rng.random(logs.ndim) < 0.5
         sums = np.logaddexp.reduce(logs, axis=tuple(np.flatnonzero(summed)))

@@ -21,13 +21,7 @@ class JointSearch:
 
     def __init__(self, walker: Walker, budget: Budget) -> None:
         self._walker, self._rng, self._clock, self._value = walker, walker.rng, budget.clock, walker.landscape.value
-        self._turns = {
-            self._widen: Turns(0.3),
-            self._anneal: Turns(2.0),
-            self._shake: Turns(0.8),
-            self._quench: Turns(0.4),
-            self._expand: Turns(0.05),
-        }
+        self._turns = {self._anneal: Turns(2.0), self._shake: Turns(0.8), self._quench: Turns(0.4)}
         self._max_sweeps, self._stale = _FIRST_MAX_SWEEPS, 0
         self._restart(0.4)
         self.best = self.run
@@ -39,7 +33,7 @@ class JointSearch:
         method, started = min(self._turns, key=lambda method: self._turns[method].due()), self._clock()
         self.run, gained = self._fused(self.run, method())
         self._turns[method].record(self._clock() - started, gained)
-        self._stale = 0 if gained else self._stale + (method not in (self._quench, self._expand))
+        self._stale = 0 if gained else self._stale + (method != self._quench)
         return (gained or restarts) and self.admit(self.run)
 
     def admit(self, states: States) -> bool:
@@ -81,11 +75,3 @@ class JointSearch:
         for noise in np.linspace(hot / 2, 0, self._rng.integers(4, 20)):
             states = self._walker.descended(states, max_entries, noise)
         return states
-
-    def _widen(self) -> States:
-        return self._walker.descended(self.run, BLOCK * 2 ** int(self._rng.integers(7)))
-
-    def _expand(self) -> States:
-        """One state for all, from which fusion takes whole regions (Boykov, Veksler and Zabih, 2001)."""
-        sizes = self._walker.landscape.sizes
-        return np.where(sizes > (state := self._rng.integers(sizes.max())), state, self.run)

@@ -66,7 +66,3 @@ class Landscape:
         taken = np.zeros(self.first[-1], bool)
         taken[self.first[:-1] + states] = True
         return taken
-
-    def ranked(self, scores: Array) -> States:
-        """The positions of all states: variable by variable, and the highest score first."""
-        return np.lexsort((-scores, self.variable_of))

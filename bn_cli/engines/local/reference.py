@@ -20,7 +20,7 @@ class Moves:
         for temperature in temperatures:
             self._budget.poll("Searching")
             noisy = land.fields(states) + temperature * self._rng.gumbel(size=len(fields))
-            drawn = land.ranked(noisy)[land.first[:-1]] - land.first[:-1]
+            drawn = np.lexsort((-noisy, land.variable_of))[land.first[:-1]] - land.first[:-1]
             priorities, highest = self._rng.random(len(states)) * (drawn != states), np.zeros(len(land.scopes))
             np.maximum.at(highest, land.owners, priorities[land.variables])
             outranked = land.variables[priorities[land.variables] < highest[land.owners]]

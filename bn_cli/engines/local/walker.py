@@ -22,7 +22,6 @@ else:
 BLOCK = 2**10  # entries of a bucket, in a block of the usual size
 _FEW_BLOCKS = 30
 _TIE_BREAK = 1e-7  # noise that lets a step cross a plateau
-_CHOICES = (3, 5, 9, 10**9)  # of the states of one variable in a block: with fewer, more variables fit
 _MAX_BLOCK_WORK = 2**27  # entries of a bucket, times tables
 _BETWEEN_POLLS = 2**22  # entries that annealing may read
 _WINDOWS = (30, 60, 120, 240, 10**9)  # variables
@@ -76,7 +75,7 @@ class Walker:
 
     def descended(self, states: States, max_entries: float, noise: float = 0.0) -> States:
         """The best in a random block, under Gumbel noise on every state."""
-        return self._solved(states, self._bias(states, noise), max_entries)
+        return self._solved(states, self._noise(noise), max_entries)
 
     def fused(self, states: States, other: States) -> States:
         """No worse than the first, with the best of both where they differ (Lempitsky and others, 2010)."""
@@ -91,7 +90,7 @@ class Walker:
             window = self._window(int(self.rng.choice(np.flatnonzero(~summed))), size)
             free[window] = summed[window]
             free[window[: size // 2 + 1]] = True
-        bias = np.where(summed[land.variable_of], 0, self._bias(states, noise))
+        bias = np.where(summed[land.variable_of], 0, self._noise(noise))
         bias[~(free[land.variable_of] | land.taken(states))] = -np.inf
         return self._solved(states, bias, 16 * BLOCK, summed)
 
@@ -105,14 +104,8 @@ class Walker:
             seen.update(new)
         return window[:size]
 
-    def _bias(self, states: States, noise: float) -> Array:
-        """Noise for each variable's own state and its most promising others; minus infinity for the rest."""
-        land, choices = self.landscape, self.rng.choice(_CHOICES)
-        bias = self.rng.gumbel(0, noise + _TIE_BREAK, len(land.variable_of))
-        if choices < land.sizes.max():
-            ranked = land.ranked(np.where(land.taken(states), np.inf, land.fields(states) + bias))
-            bias[ranked[np.arange(len(ranked)) - land.first[land.variable_of] >= choices]] = -np.inf
-        return bias
+    def _noise(self, scale: float) -> Array:
+        return self.rng.gumbel(0, scale + _TIE_BREAK, len(self.landscape.variable_of))
 
     def _solved(self, states: States, bias: Array, max_entries: float, summed: Mask | None = None) -> States:
         self._budget.poll("Searching")
