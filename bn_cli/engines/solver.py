@@ -14,7 +14,7 @@ from bn_cli.engines.table import ELIMINATION, check_choice
 _WORTH_BULK = 300  # tables
 _WORTH_A_TRY = 2000  # tables, where there are too many axes for a forest and the try may well fail
 _WORTH_REWRITING = 0.01  # predicted seconds, and as much again for each 200 tables
-_MANY_LOOPS = 500  # independent cycles, from which even a first order may take longer than looking for structure
+_MANY_CYCLES = 500  # independent ones, from which even a first order may take longer than looking for structure
 
 
 def solver(network: Network, query: Query, demand: Demand, options: Options, budget: Budget) -> Method:
@@ -47,7 +47,7 @@ def _method(problem: Problem, budget: Budget) -> Method:
     if problem.has_order or options.condition or options.trace or options.engine not in (None, ELIMINATION):
         return _as_it_stands(problem, budget)
 
-    is_tangled = sum([len(factor.scope) - 1 for factor in factors]) - len(problem.simplified.states) >= _MANY_LOOPS
+    is_tangled = sum([len(factor.scope) - 1 for factor in factors]) - len(problem.simplified.states) >= _MANY_CYCLES
     plain = None if is_tangled else _if_batchable(problem, budget)
     if plain and plain.predicted_seconds <= _WORTH_REWRITING * (1 + len(factors) / 200):
         return plain

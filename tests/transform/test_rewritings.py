@@ -33,7 +33,7 @@ def used(monkeypatch):
         return answers(self, *arguments)
 
     monkeypatch.setattr(rewritten.Rewritten, "answers", counted)
-    monkeypatch.setattr(solver, "_MANY_LOOPS", -100)
+    monkeypatch.setattr(solver, "_MANY_CYCLES", -100)
     monkeypatch.setattr(rewritten, "_ORDERING_TANGLES", math.inf)
     monkeypatch.setattr(unfolding, "SMALL", 0)
     monkeypatch.setattr(unfolding, "MODERATE", 0)
