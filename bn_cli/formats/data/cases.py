@@ -1,7 +1,7 @@
 """Files of cases: a column for each variable that may be observed, and a row for each case."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeAlias
@@ -151,7 +151,8 @@ class CaseFile:
         return None
 
     def _parsed(self, lines: int, readers: _Readers, done: int) -> tuple[States, list[list[str]]]:
-        rows, states = [], []
+        every = [defaultdict[str, int](lambda: UNOBSERVED) if reader is None else reader for reader in readers]
+        rows, states = [], list[int]()
         for line, cells in self._sheet.rows(lines):
             if not "".join(cells).strip():
                 self._first_blank_line = self._first_blank_line or line
@@ -159,11 +160,11 @@ class CaseFile:
                     continue
             rows.append(cells)
             try:
-                for at, reader in enumerate(readers):
-                    states.append(UNOBSERVED if reader is None else reader[cells[at]])
+                states.extend(map(dict.__getitem__, every, cells))
             except InputError as error:
+                at = len(states) % len(every)  # the cells before the faulty one were added
                 place = f"row {done + len(rows)}, column {self._sheet.header[at] or at + 1}"
                 raise self._sheet.error(line, f"{place}: {error}") from None
-        return np.array(states, np.intp).reshape(len(rows), len(readers)), [
+        return np.fromiter(states, np.intp).reshape(len(rows), len(readers)), [
             [row[at] for row in rows] for at in self._kept
         ]
