@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 
 import numpy as np
 import pytest
@@ -12,7 +13,10 @@ from bn_cli.core.budget import Budget
 from bn_cli.core.network import Factor
 from bn_cli.core.options import Options
 from bn_cli.engines.energy import Energy
+from bn_cli.engines.local import engine
 from bn_cli.engines.local.walker import Walker
+from bn_cli.engines.protocol import Incumbent
+from bn_cli.ordering.greedy import HEURISTICS, weighted_min_fill
 
 
 def walks(seed, count, backend):
@@ -78,6 +82,24 @@ def test_the_search_finds_a_planted_colouring(backend, monkeypatch):
     result = mpe(colouring, {}, Options(engine="local-search", approximate=True, backend=backend))
     assert result.exact and result.log10_value == 0
     assert all(result.assignment[f"v{first}"] != result.assignment[f"v{second}"] for first, second in pairs)
+
+
+def test_a_slow_first_order_does_not_leave_map_with_a_bound_for_a_value(monkeypatch):
+    monkeypatch.setattr("bn_cli.engines.local.engine._PATIENCE", 1)
+    monkeypatch.setattr("bn_cli.engines.local.marginal._CUTSET_BUCKET", 4)
+    parts, lost = subproblem(grid(np.random.default_rng(0), 5), maximised=[0]), [0.0]
+
+    def slow(graph, poll, noise):
+        lost[0] = 30
+        poll()
+        return weighted_min_fill(graph, poll, noise)
+
+    monkeypatch.setitem(HEURISTICS, "weighted-min-fill", slow)
+    budget = Budget(deadline=time.monotonic() + 100, clock=lambda: time.monotonic() + lost[0])
+    incumbent = Incumbent(parts.part.task)
+    for finding in engine.solve(parts, incumbent, budget):
+        incumbent.offer("local-search", finding)
+    assert lost[0] and incumbent.answer().valued
 
 
 def test_map_is_not_left_at_the_projected_mpe(backend, monkeypatch):

@@ -61,10 +61,12 @@ class MarginalSearch:
     @cached_property
     def _plan(self) -> Plan | None:
         """For the sum under any states of the maximised variables, unless that is out of reach."""
-        part, brief = self._subproblem.part, self._budget.child(_PLANNING_SHARE * self._budget.seconds_left())
-        task = part.given(dict.fromkeys(part.task.maximised, 0))[0].task
+        part, budget = self._subproblem.part, self._budget
+        search = Search(part.given(dict.fromkeys(part.task.maximised, 0))[0].task, Options(), budget)
+        _ = search.best  # the first order takes what time it needs, since a cutset would need a harder one
+        search.budget = budget.child(_PLANNING_SHARE * budget.seconds_left())
         with suppress(OutOfReach):
-            return Planner(Options(approximate=True), brief).plan(Search(task, Options(), brief).finish())
+            return Planner(Options(approximate=True), search.budget).plan(search.finish())
         return None
 
     def _start(self) -> tuple[States, float]:
