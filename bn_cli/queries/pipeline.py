@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping
 from importlib import import_module
+from typing import TYPE_CHECKING, cast
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.network import Network
@@ -10,26 +11,32 @@ from bn_cli.core.options import Options
 from bn_cli.core.query import FURTHER, Kind, Query
 from bn_cli.core.result import Result
 from bn_cli.engines.answer import NO_CASES
-from bn_cli.engines.problem import Unbatchable
 from bn_cli.errors import ImpossibleEvidence
-from bn_cli.queries.base import Inference
-from bn_cli.queries.bel import Posteriors
-from bn_cli.queries.explanations import Explanations
-from bn_cli.queries.pr import EvidenceProbability
 
-QUERIES: Mapping[Kind, type[Inference]] = {
-    "pr": EvidenceProbability,
-    "bel": Posteriors,
-    "mpe": Explanations,
-    "map": Explanations,
+if TYPE_CHECKING:
+    from bn_cli.queries.base import Inference
+
+# Imported on use, and the engines with them: a relational question that is answered by counting needs none.
+QUERIES: Mapping[Kind, tuple[str, str]] = {
+    "pr": ("pr", "EvidenceProbability"),
+    "bel": ("bel", "Posteriors"),
+    "mpe": ("explanations", "Explanations"),
+    "map": ("explanations", "Explanations"),
 }
 
 
-def plan(network: Network, query: Query, options: Options, budget: Budget) -> Inference:
+def plan(network: Network, query: Query, options: Options, budget: Budget) -> "Inference":
     """For a query with `observing`. Raises Unbatchable unless one plan suits all its cases."""
+    from bn_cli.engines.problem import Unbatchable
+
     if query.kind not in QUERIES or network.decisions:
         raise Unbatchable
-    return QUERIES[query.kind](network, query, options, budget)
+    return _inference(query.kind)(network, query, options, budget)
+
+
+def _inference(kind: Kind) -> "type[Inference]":
+    module, name = QUERIES[kind]
+    return cast("type[Inference]", getattr(import_module(f"bn_cli.queries.{module}"), name))
 
 
 def results(network: Network, query: Query, options: Options, budget: Budget) -> Iterator[Result]:
@@ -42,7 +49,7 @@ def results(network: Network, query: Query, options: Options, budget: Budget) ->
         budget.require_start()
         yield import_module(f"bn_cli.queries.{query.kind}").answer(network, query, options, budget)
         return
-    for (result,) in QUERIES[query.kind](network, query, options, budget).results(NO_CASES, budget):
+    for (result,) in _inference(query.kind)(network, query, options, budget).results(NO_CASES, budget):
         if result is None:
             raise ImpossibleEvidence
         yield result

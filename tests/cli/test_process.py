@@ -188,7 +188,8 @@ def test_a_progress_bar_on_a_terminal_leaves_nothing_behind(hard):
     assert any("s so far" in line for line in shown) and last.isspace() and not rest
 
 
-def test_a_sweep_imports_no_engine():
-    words = "population-sweep", "example:abstract", "-q", "q", "--size", "1..3"
+@pytest.mark.parametrize("command", ["population-sweep", "bel"])
+def test_counting_imports_no_engine(command):
+    words = command, "example:abstract", "-q", "q", "--size", "300"
     imported = run(*words, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "bn_cli.api" in imported and "bn_cli.planning" not in imported and "rich" not in imported
