@@ -59,7 +59,7 @@ def too_wide(monkeypatch):
             raise OutOfReach("too wide")
         return planned(planner, tree, *limit)
 
-    monkeypatch.setattr(single.Single, "_is_quick", lambda _, search, __: len(search.best.task.sizes) == 1)
+    monkeypatch.setattr(single.Single, "_is_quick", lambda _, part, __: len(part.task.sizes) == 1)
     monkeypatch.setattr(Planner, "plan", refuse)
 
 

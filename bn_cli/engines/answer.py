@@ -74,6 +74,7 @@ def stacked(answers: Sequence[Answer]) -> Answer:
         log10_values=by_rank([one.log10_values for one in answers]),
         distributions={scope: np.vstack([one.distributions[scope] for one in answers]) for scope in last.distributions},
         states={variable: by_rank([one.states[variable] for one in answers]) for variable in last.states},
+        width=max([one.width for one in answers]),
     )
 
 

@@ -29,8 +29,11 @@ class Prepared:
     """Made by `prepare`. Call it with one case, or give `many` any number."""
 
     def __init__(self, network: Network, query: Query, options: Options, budget: Budget) -> None:
-        if twice := [network.variables[variable].name for variable in query.observing if variable in query.evidence]:
-            raise InputError(f"{twice[0]} is observed both for all cases and in each")
+        if twice := [variable for variable in query.observing if variable in query.evidence]:
+            name = network.variables[twice[0]].name
+            if twice[0] in network.interventions:
+                raise InputError(f"{name} is set by an intervention, so the cases cannot observe it")
+            raise InputError(f"{name} is observed both for all cases and in each")
         self.network, self.query = network, query
         self._cluster, self._options = options.cluster, replace(options, cluster=None)
         self._observing = frozenset(query.observing)

@@ -52,6 +52,13 @@ def solve(subproblem: Subproblem, incumbent: Incumbent, budget: Budget) -> Itera
             yield Finding(_run(problem, plans, budget, cluster))
 
 
+def answer(subproblem: Subproblem, budget: Budget) -> Answer:
+    """At once, without rivals."""
+    planner = Planner(subproblem.problem.options, budget)
+    plans = {part: planner.plan(search.finish()) for part, search in subproblem.searches.items()}
+    return _run(subproblem.problem, plans, budget, None)
+
+
 def whole_job(problem: Problem, task: Task, budget: Budget) -> tuple[Job, Stats]:
     """For derivatives and samples, which only elimination gives. `task` is a variant of that of `problem.whole`."""
     options = problem.options
@@ -73,8 +80,8 @@ def _cluster(problem: Problem, budget: Budget) -> "AbstractContextManager[Cluste
 def _run(problem: Problem, plans: Mapping[Part, Plan], budget: Budget, cluster: "Cluster | None") -> Answer:
     options, answers = problem.options, []
     for part, plan in plans.items():
-        answer = Job(part, plan, options.backend, problem.demand.top).solve(budget, cluster)
-        answers.append(answer._replace(width=plan.shown.width, conditioned=problem.names(plan.shown.task.conditioned)))
+        found = Job(part, plan, options.backend, problem.demand.top).solve(budget, cluster)
+        answers.append(found._replace(width=plan.shown.width, conditioned=problem.names(plan.shown.task.conditioned)))
         if options.trace:
             from bn_cli.engines.elimination.trace import Tracer
 
