@@ -16,8 +16,8 @@ from bn_cli.formats.models.rows import columns_sum_to_one, distributions
 from bn_cli.formats.numbers import BadRow, parse_rows
 from bn_cli.formats.source import Source
 
-_ENTRIES_PER_BATCH = 2**14
-_BYTES_PER_ENTRY = 40  # while it is converted and checked
+_ENTRIES_PER_BATCH = 2**15
+_BYTES_PER_ENTRY, _BYTES_PER_TABLE = 40, 200  # while they are converted and checked
 _LONGEST_SOUGHT = 2**12  # characters of a faulty text whose own line is looked for
 
 
@@ -55,12 +55,14 @@ class Entries:
 
     def convert(self) -> None:
         if self._waiting:
-            self._source.spend(min(self._count - self._count_converted, _ENTRIES_PER_BATCH) * 4 * _BYTES_PER_ENTRY)
+            entries = min(self._count - self._count_converted, _ENTRIES_PER_BATCH)  # `allocate` covers a larger table
+            self._source.spend(entries * _BYTES_PER_ENTRY + len(self._waiting) * _BYTES_PER_TABLE)
             self.keep(self._waiting, self._parsed(self._waiting))
         self._waiting, self._count_converted = [], self._count
 
     def _parsed(self, tables: Sequence[Table]) -> Array:
-        pieces, counts = np.array([(len(table.texts), table.rows * table.columns) for table in tables]).T
+        pieces = np.array([len(table.texts) for table in tables])
+        counts = np.array([table.rows * table.columns for table in tables])
         try:
             texts = list(chain.from_iterable([table.texts for table in tables]))
             values = parse_rows(texts, (counts // pieces).repeat(pieces), self.separators)
@@ -74,7 +76,8 @@ class Entries:
 
     def keep(self, tables: Sequence[Table], values: Array) -> None:
         """Checks these tables, whose `values` stand end to end with the child fastest."""
-        children, rows, columns = np.array([(table.scope[-1], table.rows, table.columns) for table in tables]).T
+        children = np.array([table.scope[-1] for table in tables])
+        rows, columns = np.array([table.rows for table in tables]), np.array([table.columns for table in tables])
         try:
             checked, rescaled = distributions(values, self.normalise, columns.repeat(rows))
         except BadRow as error:
