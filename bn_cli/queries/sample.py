@@ -89,6 +89,8 @@ class _Sampler:
     def __init__(self, problem: Problem, budget: Budget) -> None:
         network, simplified, task = problem.network, problem.simplified, problem.whole.task
         self._problem, self._seed = problem, np.random.SeedSequence(problem.query.seed)
+        # The search comes first, as what it leaves of the memory decides the size of a block.
+        tree = problem.search(replace(task, maximised=frozenset(task.sizes), drawn=True), budget).finish()
         cells = len(network.variables) + 1 + max(network.sizes, default=0)
         self._rows = min(max(_DRAWN_CELLS // cells, _MIN_ROWS), _MAX_ROWS, max(problem.query.count, 2))
         while self._rows > 2 and not budget.fits(4 * _BYTES_FOR_A_CELL * self._rows * cells):
@@ -97,7 +99,7 @@ class _Sampler:
         size = _BYTES_FOR_A_CELL * (self._rows * cells + sum([factor.values.size for factor in dropped]))
         budget.require(size, "a block of samples")
         with budget.reserve(size):
-            job, self.stats = whole_job(problem, replace(task, maximised=frozenset(task.sizes), drawn=True), budget)
+            job, self.stats = whole_job(problem, tree, budget)
         self._run_under = partial(Run, job.plan, job.part.leaves, job.backend)
         run, program = self._run_under(budget), job.plan.program
         weighed = {tuple(run.assignment.values()): run.tables[program.root].log10_weight() for _ in run.slices()}

@@ -24,7 +24,8 @@ class Derivatives:
         factors = (*network.factors, Factor((target, self._axis), classes))
         network = replace(network, variables=variables, factors=factors)
         self._problem = problem = Problem(network, query, Demand(kept=(self._axis,)), options, budget, keep_states=True)
-        job, self.stats = whole_job(problem, replace(problem.whole.task, differentiated=True), budget)
+        tree = problem.search(replace(problem.whole.task, differentiated=True), budget).finish()
+        job, self.stats = whole_job(problem, tree, budget)
         self._sums, program = job.sums(budget), job.plan.program
         self._slots = {position: program.derivatives[leaf] for leaf, position in enumerate(problem.whole.factors)}
         self.log2_weights = self._logs(program.root, ())

@@ -17,7 +17,7 @@ from bn_cli.errors import InputError
 from bn_cli.planning import cost
 from bn_cli.planning.plan import Plan
 from bn_cli.planning.planner import Planner
-from bn_cli.planning.task import Task
+from bn_cli.planning.tree import Tree
 from bn_cli.runtime.backend import backend_name
 
 if TYPE_CHECKING:
@@ -59,12 +59,12 @@ def answer(subproblem: Subproblem, budget: Budget) -> Answer:
     return _run(subproblem.problem, plans, budget, None)
 
 
-def whole_job(problem: Problem, task: Task, budget: Budget) -> tuple[Job, Stats]:
-    """For derivatives and samples, which only elimination gives. `task` is a variant of that of `problem.whole`."""
+def whole_job(problem: Problem, tree: Tree, budget: Budget) -> tuple[Job, Stats]:
+    """For derivatives and samples, which only elimination gives. The tree is for the tables of `problem.whole`."""
     options = problem.options
     if options.engine not in (None, ELIMINATION):
         raise InputError(f"the engine {options.engine} does not answer this query")
-    plan = Planner(options, budget).plan(problem.search(task, budget).finish())
+    plan = Planner(options, budget).plan(tree)
     stats = Stats(plan.shown.width, problem.names(plan.shown.task.conditioned), backend_name(options.backend))
     return Job(problem.whole, plan, options.backend), stats
 
