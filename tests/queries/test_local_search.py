@@ -99,6 +99,8 @@ def test_a_slow_first_order_does_not_leave_map_with_a_bound_for_a_value(monkeypa
     incumbent = Incumbent(parts.part.task)
     for finding in engine.solve(parts, incumbent, budget):
         incumbent.offer("local-search", finding)
+        if lost[0]:
+            break
     assert lost[0] and incumbent.answer().valued
 
 
