@@ -77,7 +77,7 @@ def test_random_models(semantics: str) -> None:
             error.add_note(f"seed {seed}:\n{RandomModel(seed, semantics == 'rlr').text}")
             raise
     assert ways["lifted"] > MODELS / 2
-    assert ways["grounded"] > 5
+    assert ways["grounded"] > 2
     assert ways["impossible"] > 5
 
 

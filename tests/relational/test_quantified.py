@@ -10,8 +10,7 @@ from relational.worlds import RandomModel, name_of
 
 import bn_cli
 from bn_cli import ImpossibleEvidence, InputError, Options
-from bn_cli.relational.lifted import planning
-from bn_cli.relational.lifted.tables import NotLiftable
+from bn_cli.relational.lifted import planning, stages
 
 MODELS = 30
 
@@ -59,6 +58,7 @@ def check(seed, semantics):
             )
 
         best = bn_cli.mpe(model, **given)
+        engines += [best.stats.engine] * (not options.engine)
         chosen = dict(evidence) | best.assignment
         world = [random.states[atom[0]].index(chosen[name_of(atom)]) for atom in random.atoms]
         assert weights[np.ravel_multi_index(world, random.shape)] == pytest.approx(weights.max(), rel=1e-9)
@@ -79,14 +79,13 @@ def check(seed, semantics):
 
 @pytest.mark.parametrize("semantics", ["mln", "rlr"])
 def test_random_models(semantics, monkeypatch):
-    def refuse(*_):
-        raise NotLiftable("only the cell graph may count")
-
     engines = Counter()
     for seed in range(MODELS):
         with monkeypatch.context() as patch:
             if seed % 2:
-                patch.setattr(planning, "EnergyPartitionFunction", refuse)
+                patch.setattr(stages, "_WORTH_MERGING", 1)
+            if seed % 3 == 0:
+                patch.setattr(planning, "_quickest", lambda scheduled: scheduled(True))
             try:
                 engines.update(check(seed, semantics))
             except BaseException as error:

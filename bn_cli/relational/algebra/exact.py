@@ -5,9 +5,12 @@ equal residues, and by the lemma of Schwartz and Zippel unequal ones almost neve
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
+
+from bn_cli.relational.algebra.precise import log_add, precisely
 
 PRIME = 0x24CE4774C3A302C75F50369D67C4E7B7
 
@@ -40,12 +43,16 @@ class Exact:
         return self._joined(other, "add", self.residue + other.residue) if self.residue else other
 
     def __mul__(self, other: "Exact") -> "Exact":
-        if self.residue == 1 or other.residue == 1:
-            return other if self.residue == 1 else self
+        if self.is_one or other.is_one:
+            return other if self.is_one else self
         return self._joined(other, "mul", self.residue * other.residue)
 
     def __truediv__(self, other: "Exact") -> "Exact":
-        return self._joined(other, "truediv", self.residue * pow(other.residue, -1, PRIME))
+        return self if other.is_one else self._joined(other, "truediv", self.residue * pow(other.residue, -1, PRIME))
+
+    @property
+    def is_one(self) -> bool:
+        return self.residue == 1
 
     def __bool__(self) -> bool:
         return self.residue != 0
@@ -64,8 +71,7 @@ def _reduced(number: Fraction, modulus: int) -> int:
 ZERO, ONE, MINUS_ONE = (Exact.of(Fraction(number)) for number in (0, 1, -1))
 
 
-def evaluator(whole: Callable[[int], Any], exp: Callable[[Any], Any]) -> Callable[[Exact], Any]:
-    """A function from exact numbers to those of some arithmetic, which has these integers and this exponential."""
+def _evaluator(operations: Mapping[str, Callable[..., Any]]) -> Callable[[Exact], Any]:
     values: dict[Exact, Any] = {}
 
     def value(number: Exact) -> Any:
@@ -74,12 +80,31 @@ def evaluator(whole: Callable[[int], Any], exp: Callable[[Any], Any]) -> Callabl
             if (last := pending[-1]) in values:
                 pending.pop()
             elif last.operation in ("fraction", "exp"):
-                quotient = whole(last.operands[0].numerator) / whole(last.operands[0].denominator)
-                values[last] = exp(quotient) if last.operation == "exp" else quotient
+                values[last] = operations[last.operation](*last.operands)
             elif missing := [operand for operand in last.operands if operand not in values]:
                 pending += missing
             else:
-                values[last] = getattr(operator, last.operation)(*map(values.get, last.operands))
+                values[last] = operations[last.operation](*map(values.get, last.operands))
         return values[number]
 
     return value
+
+
+def evaluator(kind: Any) -> Callable[[Exact], Any]:
+    """A function from exact numbers to those of a type that has `exp`, such as decimals."""
+
+    def fraction(number: Fraction) -> Any:
+        return kind(number.numerator) / kind(number.denominator)
+
+    leaves = {"fraction": fraction, "exp": lambda exponent: fraction(exponent).exp()}
+    return _evaluator(leaves | {name: getattr(operator, name) for name in ("add", "mul", "truediv")})
+
+
+def log_evaluator() -> Callable[[Exact], Decimal]:
+    """A function from numbers that are not signed to their logarithms, which never overflow."""
+
+    def decimal(number: Fraction) -> Decimal:
+        return Decimal(number.numerator) / number.denominator
+
+    leaves = {"fraction": lambda number: decimal(number).ln(), "exp": decimal}
+    return precisely(_evaluator({**leaves, "add": log_add, "mul": operator.add, "truediv": operator.sub}))

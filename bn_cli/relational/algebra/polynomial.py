@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, reduce
+from math import gcd
+from operator import mul
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from bn_cli.relational.algebra.precise import LOG_ZERO, NEGLIGIBLE, ONE, ZERO
 
@@ -13,12 +17,14 @@ Values: TypeAlias = Mapping[str, Any]  # numbers or arrays, of the kind that the
 # A log weight of minus infinity is kept as this symbol, so that its coefficient counts the broken hard formulae.
 BROKEN = "!"
 
+DENOMINATOR = 24  # of the coefficients of a polynomial that counts sets of up to four individuals
+
 
 class Polynomial:
     def __init__(self, terms: Iterable[tuple[Monomial, Decimal]] = ()) -> None:
         totals: dict[Monomial, Decimal] = {}
         for monomial, coefficient in terms:
-            totals[monomial] = totals.get(monomial, ZERO) + coefficient
+            totals[monomial] = totals[monomial] + coefficient if monomial in totals else coefficient
         self.terms = {monomial: total for monomial, total in totals.items() if abs(total) > NEGLIGIBLE}
 
     @staticmethod
@@ -34,22 +40,26 @@ class Polynomial:
 
     @staticmethod
     def product(parts: Iterable["Polynomial"]) -> "Polynomial":
-        total = Polynomial.of(1)
-        for part in parts:
-            total *= part
-        return total
+        return reduce(mul, [*parts] or [Polynomial.of(1)])
 
     def __bool__(self) -> bool:
         return bool(self.terms)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Polynomial) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
     def __add__(self, other: "Polynomial") -> "Polynomial":
         return Polynomial.sum((self, other))
 
-    def __neg__(self) -> "Polynomial":
-        return Polynomial((monomial, -coefficient) for monomial, coefficient in self.terms.items())
-
     def __sub__(self, other: "Polynomial") -> "Polynomial":
-        return self + -other
+        return Polynomial([*self.terms.items(), *((monomial, -one) for monomial, one in other.terms.items())])
 
     def __mul__(self, other: "Polynomial") -> "Polynomial":
         return Polynomial(
@@ -76,31 +86,63 @@ class Polynomial:
         """How many hard formulae a log weight breaks."""
         return self.derivative(BROKEN)
 
+    @cached_property
+    def _by_symbol(self) -> dict[str, dict[Monomial, Decimal]]:
+        found: dict[str, dict[Monomial, Decimal]] = {}
+        for monomial, coefficient in self.terms.items():
+            for symbol in monomial:
+                found.setdefault(symbol, {})[monomial] = coefficient
+        return found
+
+    def terms_with(self, symbol: str) -> Iterable[tuple[Monomial, Decimal]]:
+        return self._by_symbol.get(symbol, {}).items()
+
     def where(self, keep: Callable[[Monomial], bool]) -> "Polynomial":
         return Polynomial(term for term in self.terms.items() if keep(term[0]))
 
     def derivative(self, symbol: str) -> "Polynomial":
         return Polynomial(
             (monomial[: (at := monomial.index(symbol))] + monomial[at + 1 :], coefficient * monomial.count(symbol))
-            for monomial, coefficient in self.terms.items()
-            if symbol in monomial
+            for monomial, coefficient in self.terms_with(symbol)
         )
 
     def substituted(self, replacements: Mapping[str, "Polynomial"]) -> "Polynomial":
+        if replacements.keys().isdisjoint(self.symbols):
+            return self
+        cofactors: dict[Monomial, list[tuple[Monomial, Decimal]]] = {}
+        vanishing = {symbol for symbol, replacement in replacements.items() if not replacement}
+        for monomial, coefficient in self.terms.items():
+            if vanishing.isdisjoint(monomial):
+                replaced = tuple([symbol for symbol in monomial if symbol in replacements])
+                others = tuple([symbol for symbol in monomial if symbol not in replacements])
+                cofactors.setdefault(replaced, []).append((others, coefficient))
         return Polynomial.sum(
-            Polynomial([(tuple([symbol for symbol in monomial if symbol not in replacements]), coefficient)])
-            * Polynomial.product(replacements[symbol] for symbol in monomial if symbol in replacements)
-            for monomial, coefficient in self.terms.items()
+            Polynomial.product([*map(replacements.__getitem__, replaced), Polynomial(terms)])
+            for replaced, terms in cofactors.items()
         )
 
-    def value(self, values: Values, number: Callable[[Decimal], Any] = float) -> Any:
-        total = number(ZERO)
+    @cached_property
+    def _cofactors(self) -> list[tuple[str, "Polynomial"]]:
+        terms: dict[str, list[tuple[Monomial, Decimal]]] = {}
         for monomial, coefficient in self.terms.items():
-            term = number(coefficient)
-            for symbol in monomial:
-                term = term * values[symbol]
-            total = total + term
+            if monomial:
+                terms.setdefault(monomial[-1], []).append((monomial[:-1], coefficient))
+        return [(symbol, Polynomial(terms[symbol])) for symbol in sorted(terms)]
+
+    def value(self, values: Values, number: Callable[[Decimal], Any] = float) -> Any:
+        """By Horner's rule."""
+        total = number(self.constant)
+        for symbol, cofactor in self._cofactors:
+            total = total + cofactor.value(values, number) * values[symbol]
         return total
+
+    def whole(self, counts: Values) -> Any:
+        """The value of a polynomial that counts something. It is never rounded, and never overflows."""
+        if self.magnitude({symbol: float(np.max(np.abs(counts[symbol]))) for symbol in self.symbols}) > 2**57:
+            counts = {symbol: np.asarray(counts[symbol]).astype(object) for symbol in self.symbols}
+        denominator = DENOMINATOR // gcd(DENOMINATOR, *(round(one * DENOMINATOR) for one in self.terms.values()))
+        total = self.value(counts, lambda coefficient: round(coefficient * denominator))
+        return total // denominator if denominator > 1 else total
 
     def magnitude(self, bounds: Values) -> float:
         """The most that its terms add up to, whatever their signs."""

@@ -4,6 +4,7 @@ import decimal
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache, wraps
+from math import factorial
 from typing import ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ NEGLIGIBLE = Decimal("1e-45")  # what rounding leaves of terms that cancel
 
 _CONTEXT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 _BELOW_THE_LAST_DIGIT = -140
+_HALF_LOG_TWO_PI = Decimal("0.918938533204672741780329736405617639861397473637783412817")
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -47,4 +49,11 @@ def log_add(one: Decimal, other: Decimal) -> Decimal:
     return high + _softplus(low - high)
 
 
-log_add_arrays = np.frompyfunc(log_add, 2, 1)
+@lru_cache(maxsize=2**12)
+def log_factorial(number: int) -> Decimal:
+    """log n! to 1e-19, where a double has lost its sixth decimal by a billion."""
+    if number < 200:
+        return Decimal(factorial(number)).ln()
+    large = Decimal(number)
+    series = 1 / (12 * large) - 1 / (360 * large**3) + 1 / (1260 * large**5)
+    return (large + Decimal("0.5")) * large.ln() - large + _HALF_LOG_TWO_PI + series

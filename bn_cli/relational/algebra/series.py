@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import add, le
-from typing import Any, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,15 @@ Exponents: TypeAlias = tuple[int, ...]
 Numbers: TypeAlias = NDArray[Any]
 
 
+class _Multipliable(Protocol):
+    def __mul__(self, other: Self, /) -> Self: ...
+
+
+_Base = TypeVar("_Base", bound=_Multipliable)
+
+
 class Series:
-    """Powers beyond the `degrees` are dropped. Only series with exact coefficients can be compared or inverted."""
+    """Powers beyond the `degrees` are dropped. Only series with exact coefficients can be inverted."""
 
     __slots__ = ("degrees", "terms")
 
@@ -44,6 +51,10 @@ class Series:
         )
         return Series(self.degrees, terms)
 
+    def swapped(self, width: int) -> "Series":
+        """The series with its first so many variables in the place of the next so many, and the reverse."""
+        return Series(self.degrees, ((swapped(key, width), one) for key, one in self.terms.items()))
+
     def __add__(self, other: "Series") -> "Series":
         return Series(self.degrees, [*self.terms.items(), *other.terms.items()])
 
@@ -58,12 +69,11 @@ class Series:
         )
         return Series(self.degrees, products)
 
+    def __truediv__(self, number: Any) -> "Series":
+        return self.mapped(lambda coefficient: coefficient / number)
+
     def __pow__(self, exponent: int) -> "Series":
-        """The series to a power of one or more."""
-        if exponent == 1:
-            return self
-        half = (self * self) ** (exponent // 2)
-        return half * self if exponent % 2 else half
+        return power(self, exponent)
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -76,7 +86,7 @@ class Series:
 
     @property
     def is_one(self) -> bool:
-        return self.terms == {self.origin: ONE}
+        return [*self.terms] == [self.origin] and self.terms[self.origin].is_one
 
     def _split(self) -> tuple[Any, "Series"]:
         """The constant term, or None, and the other terms."""
@@ -93,36 +103,44 @@ class Series:
     def powers(self, exponents: Numbers, poll: Callable[[], None]) -> "Series":
         """The series to each of many powers, by the binomial theorem. That takes no longer for a huge power."""
         first, rest = self._split()
-        terms, term, binomials = [(self.origin, powers(first, exponents))], rest, np.ones(1, dtype=object)
-        for taken in range(1, min(int(exponents.max()), sum(self.degrees)) + 1 if rest else 0):
+        total, term, binomials = self.constant(powers(first, exponents)), rest, np.ones(1, dtype=object)
+        for taken in range(1, min(int(exponents.max()), sum(self.degrees)) + 1):
+            if not term:
+                break
             poll()
             binomials = binomials * (exponents - taken + 1).astype(object) // taken
             ways = binomials * powers(first, np.maximum(exponents - taken, 0))
-            terms = [
-                *Series(self.degrees, terms).terms.items(),
-                *((key, ways * one) for key, one in term.terms.items()),
-            ]
-            if not (term := term * rest):
-                break
-        return Series(self.degrees, terms)
+            total, term = total + self.constant(ways) * term, term * rest
+        return total
+
+
+def swapped(exponents: Exponents, width: int) -> Exponents:
+    return exponents[width : 2 * width] + exponents[:width] + exponents[2 * width :]
+
+
+def power(base: _Base, exponent: int) -> _Base:
+    """A power of one or more, by squaring."""
+    if exponent == 1:
+        return base
+    half = power(base * base, exponent // 2)
+    return half * base if exponent % 2 else half
 
 
 def powers(base: Any, exponents: Numbers) -> Numbers:
     """Powers of a number, of an array of them, or of None for zero. Anything to the power of zero is one."""
     if base is None:
         return np.asarray((exponents == 0).astype(int), dtype=object)
-    if isinstance(base, np.ndarray):
+    if np.size(base) > 1:
         return _by_squaring(base, exponents)
     # In rising order each power is the last one times a small power, and few of those differ.
     distinct, places = np.unique(exponents, return_inverse=True)
     gaps, steps = np.unique(np.diff(distinct, prepend=0), return_inverse=True)
-    factors = _by_squaring(np.array([base]), gaps)
-    return np.asarray(np.multiply.accumulate(factors[steps])[places])
+    return np.asarray(np.multiply.accumulate(_by_squaring(np.ravel(base), gaps)[steps])[places])
 
 
 def _by_squaring(bases: Numbers, exponents: Numbers) -> Numbers:
     """Not by `**`, which has no value for a decimal zero to the power of zero, or for a ball around zero."""
-    total = np.ones(len(exponents), dtype=object)
+    total = np.ones(max(len(bases), len(exponents)), dtype=object)
     for bit in range(int(exponents.max()).bit_length()):
         bases = bases * bases if bit else bases
         np.multiply(total, bases, out=total, where=(exponents >> bit) & 1 == 1)

@@ -1,22 +1,19 @@
 """What can be proved about a probability as one population grows and the others stay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
-from functools import reduce
 from typing import Literal, TypeAlias
+
+import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.errors import BnError
-from bn_cli.relational.algebra.polynomial import Polynomial
 from bn_cli.relational.algebra.precise import LOG_ZERO, ONE, log_add, precisely
 from bn_cli.relational.ground.needs import Needs
-from bn_cli.relational.lifted.energy.builder import Energy
-from bn_cli.relational.lifted.energy.mln import sizes_folded_in
-from bn_cli.relational.lifted.energy.partition_function import energies
-from bn_cli.relational.lifted.energy.pools import pooled
-from bn_cli.relational.lifted.energy.summation import lattice_of
-from bn_cli.relational.lifted.lattice import precise_log_factorial
+from bn_cli.relational.lifted.building import schedules, sizes_folded_in
+from bn_cli.relational.lifted.logarithms import InDecimals
 from bn_cli.relational.lifted.planning import relevant
+from bn_cli.relational.lifted.stages import Schedule
 from bn_cli.relational.lifted.tables import NotLiftable
 from bn_cli.relational.mean_field import MeanField
 from bn_cli.relational.model import logic
@@ -29,7 +26,8 @@ from bn_cli.relational.model.ownership import ancestors, ownership
 Growth: TypeAlias = Literal["independent of n", "tends to 0", "tends to 1", "stays away from 0 and 1", "not determined"]
 
 _MAX_TERMS = 500
-_TIE = Decimal("1e-30")
+_DEGREE = MAX_VARIABLES  # at most, of a log weight in a size
+_TIE, _NOISE = Decimal("1e-30"), Decimal("1e-48")
 
 
 @precisely
@@ -79,66 +77,52 @@ def _by_closed_form(instance: Instance, atom: Atom, state: int, population: str)
     constrained = {constraint.predicate.populations[0] for constraint in instance.constraints}
     if population in {*constrained, *sizes_folded_in(instance.model)}:
         return None
-    sides: tuple[list[Polynomial], list[Polynomial]] = [], []
+    least = sum(one.population == population for one in {*instance.singled_out, *atom.arguments})
+    sides: tuple[list[list[Decimal]], list[list[Decimal]]] = [], []
     for value in range(len(atom.predicate.states)):
-        exponents = [Polynomial()]
-        for part in energies(relevant(instance.given([(atom, value)]), [atom.predicate])):
-            terms = list(_exponents(part, instance, population))
-            if len(exponents) * len(terms) > _MAX_TERMS:
-                return None
-            exponents = [one + other for one in exponents for other in terms]
-        sides[value != state].extend(exponents)
-    yes, no = (_by_rate([one for one in side if not one.broken], population) for side in sides)
+        given = relevant(instance.given([(atom, value)]), [atom.predicate])
+        for schedule in schedules(given, growing=population):
+            sides[value != state].extend(_log_terms(schedule, population, range(least, least + _DEGREE + 1)))
+    yes, no = (_by_rate([term for term in side if LOG_ZERO not in term]) for side in sides)
     if not (yes and no and max(yes) == max(no)):
         return None if not (yes or no) else "tends to 1" if max(yes, default=()) > max(no, default=()) else "tends to 0"
     ratios = [yes[rate] - no[rate] for rate in yes if rate in no]
-    possible_when_small = any(one.broken.symbols for side in sides for one in side)
+    possible_when_small = any(LOG_ZERO in term[1:] and term[0] > LOG_ZERO for side in sides for term in side)
     if yes.keys() == no.keys() and max(ratios) - min(ratios) < _TIE and not possible_when_small:
         return "independent of n"
     return "stays away from 0 and 1"
 
 
-def _exponents(part: Energy, instance: Instance, population: str) -> Iterator[Polynomial]:
-    growing = [block for block in part.blocks if population in block.size.symbols]
-    terms = pooled(part, growing)
-    sizes = {name: Polynomial.of(size) for name, size in instance.sizes.items() if name != population}
-    pools = {cell: block.size for block in terms.blocks if population in block.size.symbols for cell in block.cells}
-    lattice = lattice_of(terms, instance.sizes, [*map(instance.limits, instance.constraints)])
-    slopes = [slope for members in terms.slopes.values() for slope in members]
+def _log_terms(schedule: Schedule, population: str, sizes: range) -> list[list[Decimal]]:
+    """The logarithm of each term of a sum, at each of these sizes."""
+    terms, stages = schedule.sum, schedule.stages
+    varying = [
+        *(urn.size for urn in terms.urns),
+        *(each for one in terms.weights.functions.values() for each in one.inputs),
+    ]
     if (
-        terms.margins
-        or len(pools) != len(growing)
-        or lattice.size() > _MAX_TERMS
-        or any(population in one.symbols for one in slopes)
+        any(population in one.symbols for one in varying)
+        or len(stages) > 1
+        or any(one.rows > _MAX_TERMS for one in stages)
     ):
         raise NotLiftable("no closed form")
-    for size, counts in lattice.chunks():
-        for at in range(size):
-            point = {cell: int(values[at]) for cell, values in counts.items() if cell not in pools}
-            values = sizes | {cell: Polynomial.of(count) for cell, count in point.items()}
-            ways = sum(
-                precise_log_factorial(block.number)
-                for block in lattice.blocks
-                if pools.keys().isdisjoint(block.symbols)
-            )
-            exponent = (
-                terms.offset + terms.log_weight + Polynomial.of(ways - sum(map(precise_log_factorial, point.values())))
-            )
-            for head, members in terms.slopes.items():
-                options = [Polynomial(), *(slope.substituted(values) for slope in members)]
-                fewest = min(option.broken.constant for option in options)
-                total = reduce(log_add, [option.constant for option in options if option.broken.constant == fewest])
-                exponent += pools[head] * (Polynomial.of(total) + Polynomial.of(fewest) * Polynomial.of(LOG_ZERO))
-            yield exponent.substituted(values)
+    found = []
+    for size in sizes:
+        decimals = InDecimals(terms.weights, {**schedule.sizes, population: size})
+        constant = decimals.value(schedule.constant)
+        chunks = [decimals.terms(stage, rows) for stage in stages for rows in stage.chunks({}, 1)]
+        found.append(constant + np.concatenate(chunks or [np.zeros(0 if stages else 1, dtype=object)]))
+    return list(np.transpose(found).tolist())
 
 
-def _by_rate(exponents: Sequence[Polynomial], population: str) -> dict[tuple[Decimal, ...], Decimal]:
-    """The log of the factor of each rate of growth. Rates compare as their coefficients, the highest power first."""
+def _by_rate(terms: Sequence[Sequence[Decimal]]) -> dict[tuple[Decimal, ...], Decimal]:
+    """The log of the factor of each rate of growth. A rate is the differences of a polynomial, the highest first."""
     factors: dict[tuple[Decimal, ...], Decimal] = {}
-    for exponent in exponents:
-        coefficients = [exponent.terms.get((population,) * power, 0) for power in range(MAX_VARIABLES + 1, 0, -1)]
-        rate = tuple(Decimal(f"{Decimal(coefficient):.30e}") for coefficient in coefficients)
-        factors[rate] = log_add(factors.get(rate, LOG_ZERO), exponent.constant)
+    for values in terms:
+        noise = max(map(abs, [*values, ONE])) * _NOISE
+        differences = (np.diff(np.array(values), order)[0] for order in range(_DEGREE, 0, -1))
+        rate = tuple(Decimal(f"{one if abs(one) > noise else 0:.25e}") for one in differences)
+        factors[rate] = log_add(factors.get(rate, LOG_ZERO), values[0])
     return factors
 
 

@@ -1,20 +1,16 @@
-"""Small tables over the atoms of a few representative individuals. The functions are for decimal log weights."""
+"""Small tables over the atoms of a few representative individuals."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, TypeAlias
+from functools import cached_property, reduce
+from operator import mul
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bn_cli.relational.algebra.precise import NEGLIGIBLE, ZERO, Decimals, log_add_arrays
 from bn_cli.relational.model import logic
-from bn_cli.relational.model.logic import Atom, Binding, Integers, Predicate
-from bn_cli.relational.model.model import Rule
-
-Combine: TypeAlias = Callable[[Any, Any], Any]  # of two log weights or arrays of them: their log sum, or their maximum
-
-TOO_MANY_KINDS = "there are too many kinds of individual to count"
+from bn_cli.relational.model.logic import Atom, Integers, Predicate
 
 _MAX_ENTRIES = 2**14  # of one table
 _MAX_SUMMED = 2**15  # entries, over one elimination
@@ -35,28 +31,42 @@ def no_value(predicate: Predicate) -> NotLiftable:
     return NotLiftable(f"the hard formulae may leave {predicate.name} no value")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class AtomTable:
     atoms: tuple[Atom, ...]
-    values: Decimals
+    entries: tuple[Any, ...]  # the last atom changes fastest
 
     @staticmethod
     def over(atoms: Sequence[Atom], values: object) -> "AtomTable":
-        """A table from anything that broadcasts to the atoms' shape. Atoms that make no difference keep their axes."""
-        return AtomTable(tuple(atoms), np.broadcast_to(np.asarray(values, dtype=object), logic.shape_of(atoms)))
+        """A table from anything that broadcasts to the atoms' shape."""
+        spread = np.broadcast_to(np.asarray(values, dtype=object), logic.shape_of(atoms))
+        return AtomTable(tuple(atoms), tuple(spread.flat))
 
-    def at(self, states: Mapping[Atom, Integers]) -> Decimals:
+    def __hash__(self) -> int:
+        return hash(self.atoms)
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        return np.array(self.entries, dtype=object).reshape(logic.shape_of(self.atoms))
+
+    def at(self, states: Mapping[Atom, Integers]) -> NDArray[Any]:
         return np.asarray(self.values[tuple(states[atom] for atom in self.atoms)], dtype=object)
+
+    def entry(self, states: Mapping[Atom, int]) -> Any:
+        position = 0
+        for atom in self.atoms:
+            position = position * len(atom.predicate.states) + states[atom]
+        return self.entries[position]
+
+    def given(self, known: Mapping[Atom, int]) -> "AtomTable":
+        unknown, states = states_of(self.atoms, known)
+        return self if len(unknown) == len(self.atoms) else AtomTable.over(unknown, self.at(states))
 
     def squeezed(self) -> "AtomTable":
         """The table without the atoms that make no difference."""
-        atoms, values = list(self.atoms), self.values
-        for axis in reversed(range(len(atoms))):
-            first = np.asarray(np.take(values, [0], axis=axis))
-            if all(one == other or abs(one - other) <= NEGLIGIBLE for one, other in np.broadcast(values, first)):
-                del atoms[axis]
-                values = first.squeeze(axis)
-        return AtomTable(tuple(atoms), values)
+        values = self.values
+        idle = (atom for axis, atom in enumerate(self.atoms) if (values == values.take([0], axis=axis)).all())
+        return self.given(dict.fromkeys(idle, 0))
 
 
 def states_of(atoms: Iterable[Atom], known: Mapping[Atom, int]) -> tuple[list[Atom], dict[Atom, Integers]]:
@@ -68,46 +78,33 @@ def states_of(atoms: Iterable[Atom], known: Mapping[Atom, int]) -> tuple[list[At
     return unknown, {atom: np.asarray(known[atom]) for atom in distinct if atom in known} | logic.grid(unknown)
 
 
-def instance_table(rule: Rule, binding: Binding, known: Mapping[Atom, int]) -> AtomTable:
-    atoms, states = states_of((atom.bound(binding) for atom in rule.atoms), known)
-    return AtomTable.over(atoms, rule.log_weights[rule.outcomes(binding, states)]).squeezed()
+def joined(tables: Sequence[AtomTable], last: Atom, one: object) -> AtomTable:
+    """The product of the tables, with this atom on its last axis."""
+    atoms, states = states_of([*(atom for table in tables for atom in table.atoms if atom != last), last], {})
+    return AtomTable.over(atoms, reduce(mul, [table.at(states) for table in tables]) if tables else one)
 
 
-def joined(tables: Sequence[AtomTable], last: Sequence[Atom] = ()) -> AtomTable:
-    """The product of the tables, with these atoms on its last axes."""
-    others = (atom for table in tables for atom in table.atoms if atom not in last)
-    atoms, states = states_of([*others, *last], {})
-    return AtomTable.over(atoms, sum((table.at(states) for table in tables), ZERO))
-
-
-def log_totals(values: Decimals, combine: Combine = log_add_arrays) -> Decimals:
-    """The log weights combined along the last axis."""
-    return np.asarray(reduce(combine, np.moveaxis(values, -1, 0)), dtype=object)
-
-
-def summed_out(tables: Iterable[AtomTable], atoms: Iterable[Atom], combine: Combine) -> list[AtomTable]:
-    """Bucket elimination, the smallest bucket first."""
-    remaining = dict.fromkeys(tables)
-    buckets: dict[Atom, list[AtomTable]] = {atom: [] for atom in atoms}
-    for table in remaining:
+def summed_out(tables: Iterable[AtomTable], atoms: Iterable[Atom], one: object) -> list[AtomTable]:
+    """Bucket elimination, the smallest bucket first. Whatever the order, each connected part leaves the same table."""
+    remaining = dict(enumerate(tables))
+    buckets: dict[Atom, set[int]] = {atom: set() for atom in atoms}
+    for key, table in remaining.items():
         for atom in filter(buckets.__contains__, table.atoms):
-            buckets[atom].append(table)
+            buckets[atom].add(key)
 
     def width(atom: Atom) -> int:
-        return len({other for table in buckets[atom] for other in table.atoms})
+        return len({other for key in buckets[atom] for other in remaining[key].atoms})
 
     widths, allowance = {atom: width(atom) for atom in buckets}, _MAX_SUMMED
     while buckets:
         atom = min(widths, key=widths.__getitem__)
-        product = joined(used := buckets.pop(atom), last=[atom])
-        if (allowance := allowance - product.values.size) < 0:
+        used, key = buckets.pop(atom), -len(buckets) - 1
+        product = joined([remaining.pop(each) for each in sorted(used)], atom, one)
+        if (allowance := allowance - len(product.entries)) < 0:
             raise NotLiftable(_ENTANGLED)
-        message = AtomTable(product.atoms[:-1], log_totals(product.values, combine)).squeezed()
+        remaining[key] = AtomTable.over(product.atoms[:-1], product.values.sum(axis=-1))
         del widths[atom]
-        for table in used:
-            del remaining[table]
-        remaining[message] = None
         for other in filter(buckets.__contains__, product.atoms):
-            buckets[other] = [*filter(remaining.__contains__, buckets[other]), *[message] * (other in message.atoms)]
+            buckets[other] = buckets[other] - used | {key}
             widths[other] = width(other)
-    return list(remaining)
+    return [table if key >= 0 else table.squeezed() for key, table in remaining.items()]

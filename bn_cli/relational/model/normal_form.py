@@ -6,7 +6,7 @@ This is the Tseitin step of Van den Broeck, Meert and Darwiche, "Skolemization f
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from bn_cli.relational.model import logic
@@ -18,11 +18,16 @@ from bn_cli.relational.model.ownership import child_of
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Defined(Predicate):
-    """The state of its atom is how many of the thresholds a count reaches."""
+    """The state of its atom is how many of the thresholds a count reaches. Without any, every count is wanted."""
 
     count: Count  # in the predicate's `variables`, and without quantifiers
     thresholds: tuple[int, ...]  # rising, from one or more
     origin: str  # a rule that has the quantifier, for messages
+
+    @cached_property
+    def skolem(self) -> Predicate:
+        """Whether a sum keeps track of the count."""
+        return Predicate(f"{self.name} is tracked", self.populations)
 
     def count_for(self, atom: Atom) -> Count:
         binding: dict[Term, Term] = dict(zip(self.variables, atom.arguments, strict=True))

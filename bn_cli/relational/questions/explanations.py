@@ -16,7 +16,7 @@ from bn_cli.errors import ImpossibleEvidence
 from bn_cli.queries import pipeline
 from bn_cli.relational.algebra.precise import LOG_ZERO
 from bn_cli.relational.ground.scale import OPTIMUM_TOLERANCE
-from bn_cli.relational.lifted.planning import Plan, best_states
+from bn_cli.relational.lifted.planning import Plan, best_world
 from bn_cli.relational.methods import (
     Planner,
     check_sums,
@@ -56,26 +56,13 @@ def mpe(asking: Asking) -> Explanation:
 
     def counted(found: list[Any]) -> Explanation:
         log_weight, states = found[0]
-        assignment = asking.named([*states], [*states.values()])
-        if rest := [atom for atom in atoms if atom not in states]:
-            assignment |= _completion(replace(asking, targets=rest), states)
-        best = Hypothesis({one: assignment[one] for one in map(instance.model.atom_name, atoms)}, to_log10(log_weight))
+        best = Hypothesis(asking.named(atoms, [states[atom] for atom in atoms]), to_log10(log_weight))
         return _lifted(asking, [best], to_log10(found[1][0]) if instance.directed else None)
 
-    planners: list[Callable[[], Plan[Any]]] = [partial(best_states, instance)]
+    planners: list[Callable[[], Plan[Any]]] = [partial(best_world, instance)]
     if instance.directed:
         planners.append(given_planner(instance, (), None))
     return count_or_ground(instance, None, asking.options, asking.budget, lambda: planners, counted, grounded)
-
-
-def _completion(asking: Asking, states: dict[Atom, int]) -> dict[str, str]:
-    """The best states of the targets. They fall apart by individuals and pairs, so one of each kind is grounded."""
-    settled, name = replace(asking.instance.given(states.items()), constraints=()), asking.instance.model.atom_name
-    kinds = {atom: settled.typical(atom) for atom in asking.targets}
-    typical = replace(asking, targets=[*dict.fromkeys(kinds.values())])
-    found = _explained(typical, settled, replace(asking.options, engine=None), asking.budget, whole=False)
-    best = {atom: found.assignment[name(atom)] for atom in typical.targets}
-    return {name(atom): best[kind] for atom, kind in kinds.items()}
 
 
 def marginal_map(asking: Asking) -> Explanation:

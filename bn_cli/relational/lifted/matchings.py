@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from bn_cli.core.budget import Budget
 from bn_cli.relational.algebra.series import Exponents, Series
-from bn_cli.relational.lifted.cells.graph import swapped
 
 _BETWEEN_CHECKS = 256  # of memory, in states
 _BYTES_PER_STATE = 150  # for the next growth of their table
@@ -23,22 +22,31 @@ _DIGIT = 2**_DIGIT_BITS - 1
 
 class Demand(NamedTuple):
     total: int  # first, so that the least sorts first
-    kind: int  # a cell that stands for all those with the same residuals
+    kind: str  # a cell that stands for all those with the same residuals
     counts: Exponents  # what is missing from each count
 
 
 class Residuals:
-    def __init__(self, pairs: Mapping[tuple[int, int], Series], local: int) -> None:
-        self.local = local
-        self.rows: dict[int, dict[int, Series]] = {}
+    """For pairs of cells, the part of their weight whose terms add to the counts of both individuals at once."""
+
+    def __init__(self, pairs: Mapping[tuple[str, str], Series], local: int) -> None:
+        self.local = local  # how many counts an individual has
+        self.rows: dict[str, dict[str, Series]] = {}
         for (one, other), residual in pairs.items():
             self.rows.setdefault(one, {})[other] = residual
-            self.rows.setdefault(other, {})[one] = swapped(residual, local)
-        firsts: dict[object, int] = {}
+            self.rows.setdefault(other, {})[one] = residual.swapped(local)
+        firsts: dict[object, str] = {}
         self._kinds = {cell: firsts.setdefault(frozenset(row.items()), cell) for cell, row in self.rows.items()}
         self.demand = cache(self._demand)
+        # The pairs that matter even where the first of them gains nothing.
+        self.dense = {
+            (one, other)
+            for one, row in self.rows.items()
+            for other, residual in row.items()
+            if not residual.coefficient(0, (0,) * local).is_one
+        }
 
-    def _demand(self, cell: int, counts: Exponents) -> Demand | None:
+    def _demand(self, cell: str, counts: Exponents) -> Demand | None:
         """The demand of an individual who lacks these counts, or None if all its pairs have a residual of one."""
         for residual in self.rows.get(cell, {}).values():
             usable = (term for term in residual.terms.items() if all(map(le, term[0], counts)))
@@ -58,15 +66,22 @@ class _Move(NamedTuple):
 class Matchings:
     """`number` turns a residual's coefficient, which is a series in the world's counts, into a factor of the answer.
 
+    `noting` may note on a factor whose turn it is, or a partner's demand and what the two of them gain.
     A state is one integer, with a digit for how many individuals have each demand.
     """
 
-    def __init__(self, residuals: Residuals, number: Callable[[Series], Any], one: Any, budget: Budget) -> None:
-        self._residuals, self._one, self._budget = residuals, one, budget
+    def __init__(
+        self,
+        residuals: Residuals,
+        number: Callable[[Series], Any],
+        noting: Callable[[Any, object], Any],
+        one: Any,
+        budget: Budget,
+    ) -> None:
+        self._residuals, self._noting, self._one, self._budget = residuals, noting, one, budget
         self._weights: dict[int, Any] = {0: one}
         self._shifts: dict[Demand, int] = {}  # of the digits, with the least demand first
-        self._terms: dict[tuple[int, int], list[tuple[Exponents, Exponents, Any]]] = {}
-        self._dense: set[tuple[int, int]] = set()  # kinds whose pairs matter even where the first gains nothing
+        self._terms: dict[tuple[str, str], list[tuple[Exponents, Exponents, Any]]] = {}
         self._moves = lru_cache(_KEPT_MOVES)(self._find_moves)
         local = residuals.local
         for cell, row in residuals.rows.items():
@@ -75,8 +90,6 @@ class Matchings:
                 self._terms[cell, other] = [
                     (key[:local], key[local:], number(residual.coefficient(0, key))) for key in keys
                 ]
-                if not residual.coefficient(0, (0,) * local).is_one:
-                    self._dense.add((cell, other))
 
     def weight(self, demands: Iterable[tuple[Demand, int]]) -> Any:
         """The weight where so many individuals have each demand."""
@@ -86,7 +99,7 @@ class Matchings:
         while pending:
             state, successors = pending.pop()
             if successors is not None:
-                weights[state] = sum([weights[after] * ways for after, ways in successors], zero)
+                weights[state] = sum([ways * weights[after] for after, ways in successors], zero)
             elif state not in weights:
                 self._budget.poll("Counting")
                 successors = self._successors(state)
@@ -108,11 +121,11 @@ class Matchings:
         others[first] -= 1
         # Each partner meets some of its demand, so any more candidates than that allow the same moves.
         candidates = [
-            (demand, number if (first.kind, demand.kind) in self._dense else min(number, first.total))
+            (demand, number if (first.kind, demand.kind) in self._residuals.dense else min(number, first.total))
             for demand, number in others.items()
         ]
         return [
-            (state + change, factor * prod(map(comb, others.values(), partners)))
+            (state + change, self._noting(factor * prod(map(comb, others.values(), partners)), first))
             for change, partners, factor in self._moves(first, tuple(candidates))
         ]
 
@@ -128,7 +141,7 @@ class Matchings:
         return [_Move(change, partners, one) for (needs, change, partners), one in partial.items() if not any(needs)]
 
     def _pairings(
-        self, kind: int, needs: Exponents, demand: Demand, number: int
+        self, kind: str, needs: Exponents, demand: Demand, number: int
     ) -> list[tuple[Exponents, int, int, Any]]:
         """The ways to settle the pairs with so many individuals of one demand.
 
@@ -138,6 +151,7 @@ class Matchings:
         if (terms := self._terms.get((kind, demand.kind))) is None:
             return found
         for mine, theirs, factor in terms:
+            factor = self._noting(factor, (demand, mine + theirs))
             if not any(mine + theirs):  # the constant term is for all who are no partners
                 return [
                     (left, change, taken, ways * factor ** (number - taken) if taken < number else ways)
