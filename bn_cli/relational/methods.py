@@ -33,6 +33,7 @@ _Value = TypeVar("_Value")
 
 MAX_SUMS = 2**12  # for one joint distribution
 
+_INSTANT = 0.01  # seconds
 _QUICK_SECONDS = 3.0  # counting that takes no longer is not worth avoiding
 _SMALL_GROUNDING = 20_000  # instances
 _TINY_GROUNDING = 1000
@@ -89,6 +90,10 @@ def count_or_ground(
     """Count where that applies, unless it is slow and grounding is quicker."""
     if options.engine not in (None, LIFTED) or (options.directs_elimination and not options.engine):
         return grounded(options, budget)
+
+    def grounded_within(seconds: float) -> _Answer:
+        return grounded(replace(options, approximate=False), budget.child(seconds))
+
     try:
         pending = planners()
         # Planning takes time for each sum, and several times as long for each quantifier.
@@ -96,20 +101,21 @@ def count_or_ground(
         most = _SMALL_GROUNDING if len(pending) > _MANY_SUMS else _TINY_GROUNDING if is_deep else None
         if not options.engine and most and is_small(instance, asked, most):
             with suppress(OutOfReach):
-                return grounded(replace(options, approximate=False), budget.child(_QUICK_SECONDS))
+                return grounded_within(_QUICK_SECONDS)
         plans = []
         for planner in pending:
             budget.poll("Counting")
             plans.append(planner())
         seconds = sum(plan.seconds for plan in plans)
-        if (
-            not options.engine
-            and seconds > _QUICK_SECONDS
-            and (seconds > budget.seconds_left() or is_small(instance, asked))
-        ):
+        is_hopeless = seconds > max(budget.seconds_left(), _QUICK_SECONDS)
+        if not options.engine and (is_hopeless or (seconds > _INSTANT and is_small(instance, asked))):
+            with suppress(OutOfReach):  # a forecast may be far too low
+                if seconds <= _QUICK_SECONDS:
+                    quick = budget.child(_QUICK_SECONDS)
+                    return counted([plan.run(quick) for plan in plans])
             with suppress(OutOfReach):
-                return grounded(replace(options, approximate=False), budget.child(seconds * _GROUNDING_SHARE))
-        if seconds > max(budget.seconds_left(), _QUICK_SECONDS):
+                return grounded_within(max(seconds * _GROUNDING_SHARE, _QUICK_SECONDS))
+        if is_hopeless:
             terms = amount(sum(plan.terms for plan in plans))
             estimate = f"the sum over counts has {terms} terms and would take about {duration(seconds)}"
             raise OutOfReach(f"{estimate}; try smaller `sizes`, or raise `time_limit`")

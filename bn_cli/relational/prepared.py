@@ -94,7 +94,7 @@ class PreparedQuestion(Prepared):
             yield [one and self._restored(one) for one in results] if self._inference else results
 
     def _restored(self, result: Result) -> Result:
-        found = from_grounding(cast(Beliefs, result), self._model.semantics, self._scale)
+        found = from_grounding(cast(Beliefs, result), self._scale, self._model.semantics)
         return replace(found, stats=replace(found.stats, semantics=self._model.semantics))
 
     def _answer_one(self, case: Evidence, budget: Budget) -> Result:

@@ -10,12 +10,7 @@ from bn_cli.core.names import listing
 from bn_cli.core.query import Question
 from bn_cli.errors import InputError
 from bn_cli.relational.model.instance import Instance
-from bn_cli.relational.model.logic import (
-    FALSE,
-    Atom,
-    CountVariable,
-    Predicate,
-)
+from bn_cli.relational.model.logic import FALSE, Atom, CountVariable, Predicate
 from bn_cli.relational.model.model import RelationalModel
 from bn_cli.relational.model.ownership import ownership
 from bn_cli.relational.syntax.names import Namer, TooFew, predicate_in, split_state, state_or_true

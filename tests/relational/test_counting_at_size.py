@@ -221,3 +221,36 @@ def test_the_best_world_under_rlr_has_the_best_count(slope):
     found = bn_cli.mpe(model, {"q": "true"}, options=LIFTED)
     assert found.log10_value * math.log(10) == pytest.approx(log_weights.max() - n * np.logaddexp(0, -2), rel=1e-12)
     assert list(found.assignment.values()).count("true") == log_weights.argmax() + n
+
+
+@pytest.mark.parametrize(
+    ("text", "n", "edges"),
+    [
+        (GRAPH + "hard: exists y: edge(x, y)", 101, 102),  # a matching, and one more edge for the odd one out
+        (GRAPH + "hard: exists=2 y: edge(x, y)", 100, 200),
+        (MAP.replace("f(", "edge(") + "hard: exists x: edge(x, y)", 80, 80),
+    ],
+)
+def test_the_sparsest_graph(text, n, edges):
+    found = bn_cli.mpe(at(text + "\n-1: edge(x, y)", n), options=LIFTED)
+    chosen = [name[5:-1].split(",") for name, state in found.assignment.items() if state == "true"]
+    assert (len(chosen), *(len(set(ends)) for ends in zip(*chosen, strict=True))) == (edges, n, n)
+    assert found.log10_value * math.log(10) == pytest.approx(-edges)
+
+
+def test_a_child_counts_those_for_whom_a_quantifier_holds():
+    n, text = 400, "population V\npredicate k(V, V)\npredicate s(V) given k\npredicate q given s\n"
+    model = at(text + "-6: k(x, y)\n2: s(x) & exists y: k(x, y)\n-3: q\n0.01: q & s(x)", n)
+    lonely = (1 + math.exp(-6)) ** -n
+    each = lonely / 2 + (1 - lonely) / (1 + math.exp(-2))
+    expected = sum(comb(n, t) * each**t * (1 - each) ** (n - t) / (1 + math.exp(3 - 0.01 * t)) for t in range(n + 1))
+    assert bn_cli.bel(model, ["q"], options=LIFTED).marginals["q"]["true"] == pytest.approx(expected, rel=1e-11)
+
+
+def test_different_evidence_on_everyone_beside_a_formula_of_three_variables():
+    n, odds = 120, np.linspace(0.2, 3, 120)
+    model = written(f"population P = {n}\npredicate q\npredicate s(P)\n1e-5: q & s(x) & s(y) & s(z)")
+    soft = {f"s(P{at + 1})": [one, 1] for at, one in enumerate(odds)}
+    yes, no = np.poly(-odds) @ np.exp(1e-5 * np.arange(n + 1) ** 3), np.poly(-odds).sum()
+    found = bn_cli.bel(model, ["q"], likelihoods=soft, options=LIFTED)
+    assert found.marginals["q"]["false"] == pytest.approx(no / (yes + no), rel=1e-10)

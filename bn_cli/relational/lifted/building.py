@@ -42,7 +42,7 @@ def schedules(
     tracks_all: bool = False,
     growing: str | None = None,
 ) -> list[Schedule]:
-    """Sums that add up to Z under the evidence. Raises NotLiftable. To study a `growing` population, only it is pooled."""
+    """Sums that add up to Z under the evidence. Raises NotLiftable. With `growing`, only that one is pooled."""
     model, findings, counted, limits = normal_form(instance.model, instance.directed), [*instance.findings], [], []
     wanted = [(one.predicate, one.state, instance.limits(one)) for one in instance.constraints]
     for predicate, state, ends in (*wanted, *([(histogram.counted, histogram.state, None)] if histogram else ())):

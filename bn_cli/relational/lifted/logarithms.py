@@ -123,7 +123,7 @@ def log_sums(schedule: Schedule, budget: Budget) -> tuple[dict[int, Decimal], li
 
 
 class _Merging:
-    """The sum for each code of a stage, relative to its largest term. `source` has the logarithms that it starts from."""
+    """The sum for each code of a stage, relative to its largest term. It starts from the logarithms `source`."""
 
     def __init__(self, stage: Stage, source: Array | Decimals, decimals: InDecimals, is_last: bool) -> None:
         self._stage, self._source, self._decimals, self._is_last = stage, source, decimals, is_last

@@ -122,7 +122,8 @@ def _moves(matching: Matching, schedule: Schedule) -> int:
     crowded = [kind for kind, number in members.items() if number > 1]
     dense = sum((kind, kind) in matching.residuals.dense for kind in crowded)
     everyone = round(max(members.values()))
-    return comb(everyone + len(crowded), everyone) * comb(everyone + dense, everyone)
+    demands = sum(demand.kind in crowded for demand in matching.demands)
+    return comb(everyone + demands, everyone) * comb(everyone + dense, everyone)
 
 
 @precisely

@@ -72,9 +72,16 @@ class _Plain(Evaluation[Series]):
             if len(symbols) == 1:  # a count has few values
                 distinct, places = np.unique(counts[symbols[0]], return_inverse=True)
                 counts = {symbols[0]: distinct}
-            total = total * reduce(mul, (_powers(base, exponent.whole(counts)) for base, exponent in pieces))[places]
+            total = (
+                total * reduce(mul, (self._powers(base, exponent.whole(counts)) for base, exponent in pieces))[places]
+            )
             self._poll()
         return self._one.constant(total)
+
+    def _powers(self, base: Any, exponents: Any) -> Numbers:
+        least = min(int(np.min(exponents)), 0)
+        found = powers(base, np.atleast_1d(exponents) - least)
+        return found * (self._unit / power(base, -least)) if least else found
 
     def series(self, symbol: str) -> Series:
         series = self.weights.series[symbol].mapped(self._number)
@@ -130,13 +137,6 @@ class _Plain(Evaluation[Series]):
         return Matchings(
             residuals, lambda series: self._number(series.terms[one.origin]), self._noting, self._unit[0], self._budget
         )
-
-
-def _powers(base: Any, exponents: Any) -> Numbers:
-    exponents = np.atleast_1d(exponents)
-    least = min(int(exponents.min()), 0)
-    found = powers(base, exponents - least)
-    return found / power(base, -least) if least else found
 
 
 def plain_sums(schedule: Schedule, number: Callable[[Any], Any], bits: int, budget: Budget) -> dict[int, Any]:

@@ -38,5 +38,4 @@ def whole_network(
 ) -> tuple[Network, Query]:
     """The whole model, fit for any evidence, with the question and the file's observations by position."""
     instance, targets, _ = resolve(model, question, budget)
-    found = Asking(instance, targets, question, options, budget).ground(instance, True, "any", options, budget)
-    return found.network, found.query
+    return Asking(instance, targets, question, options, budget).ground(instance, True, "any", options, budget)[:2]

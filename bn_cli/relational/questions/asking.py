@@ -26,15 +26,6 @@ COUNTED = Stats(engine=LIFTED)
 
 
 @dataclass(frozen=True)
-class Grounded:
-    """The same question about an ordinary network."""
-
-    network: Network
-    query: Query
-    scale: Scale
-
-
-@dataclass(frozen=True)
 class Asking:
     """A question whose names have been resolved."""
 
@@ -44,7 +35,10 @@ class Asking:
     options: Options
     budget: Budget
 
-    def ground(self, instance: Instance, whole: bool, purpose: "Purpose", options: Options, budget: Budget) -> Grounded:
+    def ground(
+        self, instance: Instance, whole: bool, purpose: "Purpose", options: Options, budget: Budget
+    ) -> tuple[Network, Query, Scale]:
+        """The same question about an ordinary network."""
         from bn_cli.relational.ground.grounding import ground
 
         if options.engine == LIFTED:
@@ -55,7 +49,16 @@ class Asking:
         targets = tuple([found.positions[atom] for atom in self.targets])
         asked = targets if targets or question.kind == "map" else None
         query = Query(question.kind, asked, found.evidence, found.likelihoods, question.joint, question.top)
-        return Grounded(found.network, query, found.scale)
+        return found.network, query, found.scale
+
+    def grounded(
+        self, instance: Instance, whole: bool, purpose: "Purpose", options: Options, budget: Budget
+    ) -> tuple[Any, Scale]:
+        """That network's result."""
+        from bn_cli.queries import pipeline
+
+        network, query, scale = self.ground(instance, whole, purpose, options, budget)
+        return pipeline.answer(network, query, options, budget), scale
 
     def unobserved(self) -> list[Atom]:
         every = self.instance.atoms([*self.instance.model.predicates.values()])

@@ -4,23 +4,15 @@ import math
 from dataclasses import replace
 from decimal import Decimal
 from itertools import chain, islice
-from typing import cast
 
 import numpy as np
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.options import Options
 from bn_cli.core.result import Beliefs, JointEntry
-from bn_cli.queries import pipeline
 from bn_cli.relational.ground.scale import TOLERANCE, Scale
 from bn_cli.relational.mean_field import MeanField
-from bn_cli.relational.methods import (
-    Distribution,
-    Planner,
-    count_or_ground,
-    joint_planners,
-    log_total,
-)
+from bn_cli.relational.methods import Distribution, Planner, count_or_ground, joint_planners, log_total
 from bn_cli.relational.model.logic import shape_of
 from bn_cli.relational.model.model import Semantics
 from bn_cli.relational.questions.asking import COUNTED, Asking, to_log10, with_constant
@@ -30,9 +22,9 @@ def bel(asking: Asking) -> Beliefs:
     instance, joint, name = asking.instance, asking.question.joint, asking.instance.model.atom_name
 
     def grounded(options: Options, budget: Budget) -> Beliefs:
-        question = asking.ground(instance, not asking.targets, "sum", options, budget)
-        found = cast(Beliefs, pipeline.answer(question.network, question.query, options, budget))
-        return from_grounding(found, instance.semantics, question.scale)
+        return from_grounding(
+            *asking.grounded(instance, not asking.targets, "sum", options, budget), instance.semantics
+        )
 
     atoms = asking.targets or asking.unobserved()
     if not atoms or (instance.semantics == "mean-field" and (joint or instance.likelihoods)):
@@ -67,7 +59,7 @@ def bel(asking: Asking) -> Beliefs:
     return count_or_ground(instance, asking.targets or None, asking.options, asking.budget, planners, counted, grounded)
 
 
-def from_grounding(found: Beliefs, semantics: Semantics, scale: Scale) -> Beliefs:
+def from_grounding(found: Beliefs, scale: Scale, semantics: Semantics) -> Beliefs:
     """The beliefs of the model, from those of its ground network."""
     if found.log10_pr is not None:
         scale.check(found.log10_pr, _harmless_shift(found))

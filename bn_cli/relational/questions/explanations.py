@@ -7,37 +7,30 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from itertools import chain, combinations_with_replacement, product
-from typing import Any, cast
+from typing import Any
 
 from bn_cli.core.budget import Budget
 from bn_cli.core.options import Options
 from bn_cli.core.result import Explanation, Hypothesis
 from bn_cli.errors import ImpossibleEvidence
-from bn_cli.queries import pipeline
 from bn_cli.relational.algebra.precise import LOG_ZERO
 from bn_cli.relational.ground.scale import OPTIMUM_TOLERANCE
 from bn_cli.relational.lifted.planning import Plan, best_world
-from bn_cli.relational.methods import (
-    Planner,
-    check_sums,
-    count_or_ground,
-    given_planner,
-)
-from bn_cli.relational.model.instance import Instance
+from bn_cli.relational.methods import Planner, check_sums, count_or_ground, given_planner
 from bn_cli.relational.model.logic import Atom
 from bn_cli.relational.questions.asking import COUNTED, Asking, to_log10, with_constant
 
 _BYTES_PER_FINDING = 150
 
 
-def _explained(asking: Asking, instance: Instance, options: Options, budget: Budget, whole: bool = True) -> Explanation:
+def _explained(asking: Asking, whole: bool, options: Options, budget: Budget) -> Explanation:
     """The best assignments of a grounding: of the whole model, or of what bears on the targets."""
-    question = asking.ground(instance, whole, "maximum", options, budget)
-    found = cast(Explanation, pipeline.answer(question.network, question.query, options, budget))
+    found, scale = asking.grounded(asking.instance, whole, "maximum", options, budget)
+    assert isinstance(found, Explanation)
     if found.exact:
-        question.scale.check(found.top[-1].log10_value if found.top else found.log10_value, OPTIMUM_TOLERANCE)
-    found = with_constant(found, question.scale.constant)
-    if found.log10_pr is not None and question.scale.rounding(found.log10_pr) > OPTIMUM_TOLERANCE:
+        scale.check(found.top[-1].log10_value if found.top else found.log10_value, OPTIMUM_TOLERANCE)
+    found = with_constant(found, scale.constant)
+    if found.log10_pr is not None and scale.rounding(found.log10_pr) > OPTIMUM_TOLERANCE:
         found = replace(found, log10_pr=None)  # a posterior would be the difference of two huge numbers
     return found
 
@@ -49,7 +42,7 @@ def _lifted(asking: Asking, ranked: Sequence[Hypothesis], log10_pr: float | None
 
 
 def mpe(asking: Asking) -> Explanation:
-    instance, grounded = asking.instance, partial(_explained, asking, asking.instance)
+    instance, grounded = asking.instance, partial(_explained, asking, True)
     if asking.question.top or instance.semantics == "mean-field":
         return grounded(asking.options, asking.budget)
     atoms = asking.unobserved()
@@ -67,7 +60,7 @@ def mpe(asking: Asking) -> Explanation:
 
 def marginal_map(asking: Asking) -> Explanation:
     instance, top = asking.instance, asking.question.top
-    grounded = partial(_explained, asking, instance, whole=not instance.directed)
+    grounded = partial(_explained, asking, not instance.directed)
     if instance.semantics == "mean-field":
         return grounded(asking.options, asking.budget)
     # Of atoms about different but exchangeable individuals, it only matters how many are in each state.

@@ -3,19 +3,14 @@
 import math
 from dataclasses import replace
 from decimal import Decimal
-from typing import cast
+from functools import partial
 
-from bn_cli.core.budget import Budget
 from bn_cli.core.options import Options
 from bn_cli.core.result import Probability
 from bn_cli.errors import ImpossibleEvidence
-from bn_cli.queries import pipeline
 from bn_cli.relational.algebra.precise import LOG_ZERO, precisely
 from bn_cli.relational.ground.scale import Scale
-from bn_cli.relational.methods import (
-    count_or_ground,
-    given_planner,
-)
+from bn_cli.relational.methods import count_or_ground, given_planner
 from bn_cli.relational.model.instance import Instance
 from bn_cli.relational.model.logic import Atom
 from bn_cli.relational.questions.asking import COUNTED, Asking, to_log10, with_constant
@@ -59,9 +54,7 @@ def pr(asking: Asking) -> Probability:
 def _weight(asking: Asking, instance: Instance, options: Options) -> tuple[Probability, Scale]:
     """Z under the evidence, but for the constant of the scale."""
 
-    def grounded(options: Options, budget: Budget) -> tuple[Probability, Scale]:
-        question = asking.ground(instance, not instance.directed, "sum", options, budget)
-        return cast(Probability, pipeline.answer(question.network, question.query, options, budget)), question.scale
+    grounded = partial(asking.grounded, instance, not instance.directed, "sum")
 
     def counted(found: list[list[Decimal]]) -> tuple[Probability, Scale]:
         log10, scale = (-math.inf, Scale()) if found[0][0] == LOG_ZERO else (0.0, Scale(found[0][0]))
