@@ -30,7 +30,7 @@ class Candidate(NamedTuple):
 class Trust(IntEnum):
     """The rank of an estimate."""
 
-    UNSETTLED = 0  # belief propagation that still swings
+    UNSETTLED = 0  # belief propagation that still swings, or the beliefs of mini-buckets
     ROUGH = 1  # belief propagation; or importance weights of which a few outweigh the rest
     SAMPLED = 2  # importance weights of which many count
 

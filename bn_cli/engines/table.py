@@ -34,7 +34,7 @@ LOCAL_SEARCH = "local-search"
 ENGINES: Mapping[str, Entry] = {
     LOCAL_SEARCH: Entry("local.engine", 0.7, inexact=("mpe", "map")),
     "belief-propagation": Entry("propagation.engine", 0.4, inexact=("pr", "bel")),
-    "mini-buckets": Entry("minibucket.engine", 0.1, inexact=("pr", "mpe", "map")),
+    "mini-buckets": Entry("minibucket.engine", 0.1, inexact=("pr", "bel", "mpe", "map")),
     ELIMINATION: Entry("elimination.engine", 1.0, exact=("pr", "bel", "joint", "mpe", "map", "top")),
     "enumeration": Entry("enumeration", 20.0, exact=("pr", "bel")),
     "ganak": Entry("external.ganak", 1.0, exact=("pr", "bel"), package="pyganak"),

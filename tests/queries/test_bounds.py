@@ -86,6 +86,23 @@ def test_the_first_upper_bound_comes_with_a_useful_lower_one(small_buckets, monk
     assert second.log10_upper < first.log10_upper and second.log10_lower > Joint(network, {}).log10_pr - 1.5
 
 
+def test_marginals_improve_to_the_exact_ones():
+    network = grid(np.random.default_rng(2), 4)
+    part = subproblem(network, asked=range(16)).part
+    truth, errors = Joint(network, {}), []
+    for size in (4, 32):
+        found = MiniBucketPass(part, Partition(part.task, range(16), size), None, Budget()).marginals()
+        errors.append(np.mean([abs(found[(variable,)] - truth.posterior([variable])).max() for variable in range(16)]))
+    assert 1e-4 < errors[0] < 0.15 and errors[1] < 1e-12
+
+
+def test_mini_buckets_give_marginals_where_propagation_does_not_fit(small_buckets, monkeypatch):
+    network, options = grid(np.random.default_rng(2), 4), Options(approximate=True)
+    assert bel(network, {}, [0], options).stats.engine == "belief-propagation"
+    monkeypatch.setattr("bn_cli.engines.propagation.beliefs._BYTES_PER_ENTRY", 2**60)
+    assert bel(network, {}, [0], options).stats.engine == "mini-buckets"
+
+
 def test_branch_and_bound_skips_slices_and_keeps_the_best(as_if_large, monkeypatch):
     entered = []
     enter = Run._enter
