@@ -100,12 +100,15 @@ class Planner:
                 yield reconfigured(tree, options, budget, effort=_effort(tree))
 
     def _advanced(self, attempt: _Attempt, excess: Callable[[Tree], Excess], budget: Budget) -> _Attempt:
-        """With one more conditioned variable, and now and then a new order for the others."""
+        """With one more conditioned variable, and for width now and then a new order for the others.
+
+        For memory a new order more often led the later choices astray than it helped.
+        """
         no_room = excess is excess_memory and not self._cluster and budget.free_bytes() < NEGLIGIBLE_BYTES
         if no_room or (tree := self._sliced(attempt.tree, excess, budget)) is None:
             needed, left = units.size(Plan(attempt.tree).storage.peak_bytes), units.size(max(budget.free_bytes(), 0))
             raise OutOfReach(f"this query needs {needed} for its tables, and the limit leaves {left}; raise `memory`")
-        if self._options.order is not None or tree.seconds < attempt.reorder_from:
+        if excess is excess_memory or self._options.order is not None or tree.seconds < attempt.reorder_from:
             return attempt._replace(tree=tree)
         seconds = min(_REORDER_SHARE * min(tree.seconds, budget.seconds_left()), _MAX_REORDER_SECONDS)
         again = Search(tree.task, self._options, budget, effort=_effort(tree)).finish(seconds)
