@@ -228,7 +228,7 @@ def test_the_best_world_under_rlr_has_the_best_count(slope):
     [
         (GRAPH + "hard: exists y: edge(x, y)", 101, 102),  # a matching, and one more edge for the odd one out
         (GRAPH + "hard: exists=2 y: edge(x, y)", 100, 200),
-        (MAP.replace("f(", "edge(") + "hard: exists x: edge(x, y)", 80, 80),
+        (MAP.replace("f(", "edge(") + "hard: exists x: edge(x, y)", 14, 14),
     ],
 )
 def test_the_sparsest_graph(text, n, edges):

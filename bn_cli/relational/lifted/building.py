@@ -15,8 +15,8 @@ from bn_cli.relational.lifted.stages import Schedule
 from bn_cli.relational.lifted.tables import NotLiftable
 from bn_cli.relational.model.counts import Count, Counts
 from bn_cli.relational.model.instance import Finding, Instance
-from bn_cli.relational.model.logic import Atom, CountVariable, Predicate, Term, negation
-from bn_cli.relational.model.model import RelationalModel
+from bn_cli.relational.model.logic import Atom, CountVariable, Predicate, Term, negation, rewrite
+from bn_cli.relational.model.model import RelationalModel, WeightedFormula
 from bn_cli.relational.model.normal_form import Defined, normal_form
 from bn_cli.relational.model.ownership import ancestors, ownership
 
@@ -145,7 +145,8 @@ def _energy(task: _Task, partition: EvidencePartition, atoms: Sequence[Atom], kn
             if variables > 2 and atom.arguments:
                 raise NotLiftable(f"{defined.origin} has more than two logical variables at once")
             tracked += [atom] * (task.tracks_all or variables > 1)
-    parfactors = Parfactors(partition, atoms, Counters(tracked, sizes, task.maximises), known)
+    bounded = {*_bounded(task.model), *(atom.predicate for atom, state in known.items() if state < _last(atom))}
+    parfactors = Parfactors(partition, atoms, Counters(tracked, sizes, task.maximises, bounded), known)
     if task.directed:
         for atom in (atom for own in parfactors.atoms.values() for atom in own):
             if atom.predicate in ownership(task.model) and not isinstance(atom.predicate, Defined):
@@ -154,3 +155,16 @@ def _energy(task: _Task, partition: EvidencePartition, atoms: Sequence[Atom], kn
         for rule in task.model.rules:
             parfactors.add_undirected(rule, Counts(task.model), sizes)
     return Energy(parfactors, [parfactors.count(Count.of(*one)) for one in task.counted])
+
+
+def _bounded(model: RelationalModel) -> Iterator[Predicate]:
+    """The predicates whose last state a hard formula rules out for everyone."""
+    for rule in model.rules:
+        if isinstance(rule, WeightedFormula) and rule.weight is None and len(rule.atoms) == 1:
+            (atom,) = rule.atoms
+            if atom.arguments == rule.variables and rewrite(rule.formula, {}, {atom: _last(atom)}) is False:
+                yield atom.predicate
+
+
+def _last(atom: Atom) -> int:
+    return len(atom.predicate.states) - 1

@@ -8,7 +8,7 @@ A series has a variable for each count of an individual, the same again for the 
 for each count of the world. Only the coefficient of the highest powers matters.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from bn_cli.relational.lifted.groups import EvidencePartition, Scope, scope_of
 from bn_cli.relational.lifted.tables import AtomTable, NotLiftable, states_of
 from bn_cli.relational.lifted.weights import Weights
 from bn_cli.relational.model import logic
-from bn_cli.relational.model.logic import TRUE, Atom, LogicalVariable, Term
+from bn_cli.relational.model.logic import TRUE, Atom, LogicalVariable, Predicate, Term
 from bn_cli.relational.model.normal_form import Defined
 
 _MAX_COUNTS = 10
@@ -37,9 +37,14 @@ class Factors(NamedTuple):
 
 
 class Counters:
-    """The series for some defined atoms. Sizes need only be true up to the thresholds."""
+    """The series for some defined atoms. Sizes need only be true up to the thresholds.
 
-    def __init__(self, atoms: Sequence[Atom], sizes: Mapping[str, int], maximises: bool) -> None:
+    The counts of the `bounded` ones must stay below their last thresholds, so they need no witnesses.
+    """
+
+    def __init__(
+        self, atoms: Sequence[Atom], sizes: Mapping[str, int], maximises: bool, bounded: Container[Predicate]
+    ) -> None:
         self.atoms = atoms
         self._local = list(dict.fromkeys(_anyones(atom) for atom in atoms if scope_of(atom.arguments)))
         world = (atom for atom in atoms if not scope_of(atom.arguments))
@@ -50,7 +55,9 @@ class Counters:
         for defined in (atom.predicate for atom in (*self._local, *self._local, *self._world)):
             assert isinstance(defined, Defined)
             volume = prod(sizes[variable.population] for variable in defined.count.variables)
-            degrees.append(min([volume, *(last - (not maximises) for last in defined.thresholds[-1:])]))
+            degrees.append(
+                min([volume, *(last - (not maximises or defined in bounded) for last in defined.thresholds[-1:])])
+            )
         if (
             len(degrees) - self.width > _MAX_COUNTS
             or prod(one + 1 for one in degrees[self.width :]) > _MAX_COEFFICIENTS

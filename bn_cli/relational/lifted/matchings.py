@@ -74,7 +74,7 @@ class Matchings:
         self,
         residuals: Residuals,
         number: Callable[[Series], Any],
-        noting: Callable[[Any, object], Any],
+        noting: Callable[..., Any],
         one: Any,
         budget: Budget,
     ) -> None:
@@ -151,7 +151,7 @@ class Matchings:
         if (terms := self._terms.get((kind, demand.kind))) is None:
             return found
         for mine, theirs, factor in terms:
-            factor = self._noting(factor, (demand, mine + theirs))
+            factor = self._noting(factor, (demand, mine + theirs), but_origin=not any(mine + theirs))
             if not any(mine + theirs):  # the constant term is for all who are no partners
                 return [
                     (left, change, taken, ways * factor ** (number - taken) if taken < number else ways)
