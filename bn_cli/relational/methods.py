@@ -19,7 +19,8 @@ from bn_cli.engines.table import LIFTED
 from bn_cli.errors import ImpossibleEvidence, InputError, OutOfReach
 from bn_cli.relational.algebra.precise import LOG_ZERO, ZERO, precisely
 from bn_cli.relational.ground.needs import Needs
-from bn_cli.relational.lifted.planning import Plan, partition_function, relevant
+from bn_cli.relational.lifted.planning import Plan, partition_function
+from bn_cli.relational.lifted.relevance import relevant
 from bn_cli.relational.lifted.tables import NeedsFlint, NotLiftable
 from bn_cli.relational.mean_field import MeanField
 from bn_cli.relational.model.instance import Instance

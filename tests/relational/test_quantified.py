@@ -85,7 +85,7 @@ def test_random_models(semantics, monkeypatch):
             if seed % 2:
                 patch.setattr(stages, "_WORTH_MERGING", 1)
             if seed % 3 == 0:
-                patch.setattr(planning, "_quickest", lambda scheduled: scheduled(True))
+                patch.setattr(planning, "_TRACKING", [True])
             try:
                 engines.update(check(seed, semantics))
             except BaseException as error:

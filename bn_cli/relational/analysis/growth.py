@@ -12,7 +12,7 @@ from bn_cli.relational.algebra.precise import LOG_ZERO, ONE, log_add, precisely
 from bn_cli.relational.ground.needs import Needs
 from bn_cli.relational.lifted.building import schedules, sizes_folded_in
 from bn_cli.relational.lifted.logarithms import InDecimals
-from bn_cli.relational.lifted.planning import relevant
+from bn_cli.relational.lifted.relevance import relevant
 from bn_cli.relational.lifted.stages import Schedule
 from bn_cli.relational.lifted.tables import NotLiftable
 from bn_cli.relational.mean_field import MeanField

@@ -4,6 +4,7 @@ Doubles find the terms that matter. Where the log weights are so large that doub
 out again in decimals.
 """
 
+import sys
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import cache, reduce
@@ -112,7 +113,8 @@ def log_sums(schedule: Schedule, budget: Budget) -> tuple[dict[int, Decimal], li
         codes, logs, best = merging.result()
         if not len(codes):
             return {}, []
-        offset, logs, columns = offset + Decimal(logs.max()), logs - logs.max(), stage.decoded(codes)
+        top = logs.max()
+        offset, logs, columns = offset + Decimal(top), logs - top, stage.decoded(codes)
         bests.append(best)
     path, at = list[Rows](), np.zeros(1, dtype=np.int64)
     for best in reversed(bests) if schedule.sum.weights.maximises else ():
@@ -140,7 +142,7 @@ class _Merging:
 
     def add(self, rows: Rows) -> None:
         terms = self._doubles.terms(self._stage, rows) + self._before[rows[SOURCE]]
-        tops, sums, least = self._tops, self._sums, -np.finfo(float).max
+        tops, sums, least = self._tops, self._sums, -sys.float_info.max
         if len(tops) == 1:
             top = max(tops[0], terms.max(), least)
             near = np.flatnonzero(terms >= max(top - self._margin, least))

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from itertools import combinations
 from operator import add, and_
 from typing import NamedTuple
@@ -43,6 +43,18 @@ class Sum:
     columns: Mapping[str, Sequence[str]]  # symbols for the sums of several slots
     factors: Sequence[Polynomial]  # each is a product of its own, with no negative power of anything but numbers
     counts: Sequence[Polynomial]  # a slot or a column, and the individuals who have no choice
+
+    @cached_property
+    def is_signed(self) -> bool:
+        """Whether terms may cancel."""
+        residuals = (residual for row in self.energy.residuals.rows.values() for residual in row.values())
+        coefficients = (one for series in (*self.weights.series.values(), *residuals) for one in series.terms.values())
+        return any(number.signed for number in (*self.weights.numbers.values(), *coefficients))
+
+    @cached_property
+    def needs_series(self) -> bool:
+        counters = self.energy.parfactors.counters
+        return self.is_signed or any(counters.degrees) or counters.has_histogram
 
 
 class _Parting(NamedTuple):

@@ -5,7 +5,6 @@ and those rows are merged. That sums independent parts apart, and convolves coho
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
@@ -36,19 +35,14 @@ class _Step(NamedTuple):
     unused: Sequence[str]  # from now on
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     steps: Sequence[_Step]
     product: Polynomial
     urns: Sequence[int]  # the sizes of those that it starts on
     kept: Mapping[str, int]  # how many values each column has that later stages need
+    size: int  # how many codes there are for those
     rows: float  # about how many
     most: Mapping[str, int]  # that each count and size can be
-
-    @property
-    def size(self) -> int:
-        """How many codes there are."""
-        return prod(self.kept.values())
 
     @property
     def slots(self) -> list[str]:
@@ -142,7 +136,7 @@ class Schedule:
             codes = prod(kept.values())
             is_worth_it = (choices and rows >= max(2 * codes, _WORTH_MERGING)) or len(steps) >= _MAX_STEPS
             if steps and (not step or (is_worth_it and codes <= _MAX_MERGED)):
-                yield Stage(steps, order.product(at - len(steps), at), urns, kept, rows, {**self.sizes, **reach})
+                yield Stage(steps, order.product(at - len(steps), at), urns, kept, codes, rows, {**self.sizes, **reach})
                 steps, urns, rows, reach = [], [], min(rows, codes), {one: reach[one] for one in kept}
             if not step:
                 return
@@ -157,7 +151,7 @@ class Schedule:
                 free += 1
                 rows *= min(choices + 1, (size + free) / free)
             if rows > _HOPELESS:
-                yield Stage(steps, Polynomial(), urns, {}, rows, {})
+                yield Stage(steps, Polynomial(), urns, {}, 1, rows, {})
                 return
 
 

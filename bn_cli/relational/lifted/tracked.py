@@ -20,6 +20,7 @@ from bn_cli.relational.algebra.precise import LOG_ZERO
 from bn_cli.relational.algebra.scored import Scored
 from bn_cli.relational.algebra.series import Exponents, Numbers, Series, power, powers
 from bn_cli.relational.lifted.evaluation import Evaluation
+from bn_cli.relational.lifted.logarithms import log_sums
 from bn_cli.relational.lifted.matchings import Matchings
 from bn_cli.relational.lifted.stages import CHUNK, SOURCE, Rows, Schedule, Stage
 from bn_cli.relational.lifted.tables import NeedsFlint
@@ -40,7 +41,8 @@ class _Plain(Evaluation[Series]):
         self._one = self.weights.one.mapped(number)
         self._unit = np.array([*self._one.terms.values()], dtype=object)
         self._pieces, self._matchings = cache(self._find_pieces), cache(self._start_matchings)
-        largest = max((size for stage in schedule.stages for size in stage.urns), default=0)
+        urns = () if self.weights.maximises else (size for stage in schedule.stages for size in stage.urns)
+        largest = max(urns, default=0)
         self._factorials = np.multiply.accumulate(np.array([*self._unit, *range(1, largest + 1)], dtype=object))
 
     def _find_pieces(self, product: Polynomial) -> dict[tuple[str, ...], list[tuple[Any, Polynomial]]]:
@@ -171,8 +173,13 @@ def plain_sums(schedule: Schedule, number: Callable[[Any], Any], bits: int, budg
     return dict(zip(codes.tolist(), values.terms.get(wanted, ()), strict=False))
 
 
-def best_along(schedule: Schedule, path: Sequence[Rows], budget: Budget) -> Scored:
-    """The greatest term, given the row of each stage that leads to it."""
+def greatest(schedule: Schedule, budget: Budget) -> Scored:
+    """The greatest term, with its choices. Where logarithms can find its rows, only those are worked out."""
+    if schedule.sum.needs_series:
+        return Scored(0) * cast(int, plain_sums(schedule, lambda number: number, 512, budget).get(0, 0))
+    logs, path = log_sums(schedule, budget)
+    if not logs:
+        return Scored(0) * 0
     plain = _Plain(schedule, lambda number: number, budget)
     total = reduce(mul, [plain.value(schedule.constant), *map(plain.terms, schedule.stages, path)])
     return cast(Scored, total.terms[total.origin][0])

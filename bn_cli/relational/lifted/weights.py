@@ -78,10 +78,6 @@ def is_number(monomial: Monomial) -> bool:
     return bool(monomial) and monomial[0].startswith(NUMBER)
 
 
-def _is_product(polynomial: Polynomial) -> bool:
-    return all(monomial and monomial[0][0] <= _FUNCTION for monomial in polynomial.terms)
-
-
 class Weights:
     """Gives each weight a symbol, the same for equal ones. For a maximum, numbers are `Scored` instead of `Exact`."""
 
@@ -166,16 +162,6 @@ class Weights:
             for symbol, one in self.functions.items()
         }
         return other
-
-    def size(self, product: Polynomial) -> tuple[int, int]:
-        """How many monomials its numbers have as exponents, and how many other weights it has, with theirs."""
-        numbers, exponents = self.product(product)
-        inputs = (one for symbol in exponents if symbol in self.functions for one in self.functions[symbol].inputs)
-        sizes = [
-            (len({key[1:] for key in numbers.terms}), len(exponents)),
-            *map(self.size, filter(_is_product, inputs)),
-        ]
-        return sum(one for one, _ in sizes), sum(one for _, one in sizes)
 
     def reads(self, product: Polynomial) -> set[str]:
         """Its symbols, and those in the inputs of its functions."""
