@@ -43,8 +43,9 @@ def resolve(
     sizes = _checked_sizes(model, sizes or {})
     instance = Instance(model.scaled(sizes), model.semantics, sizes, model.observations, budget=budget)
     names = Namer(instance)
-    instance = names.observing(question.evidence)
-    instance = replace(instance, likelihoods=tuple(names.weighed(*one) for one in question.likelihoods))
+    if question.evidence or question.likelihoods:
+        likelihoods = tuple(names.weighed(*one) for one in question.likelihoods)
+        instance = replace(names.observing(question.evidence), likelihoods=likelihoods)
     reserved = [*map(names.ground_atom, left_open), *(atom for atom, _ in instance.likelihoods)]
     queried = {one for text in (*question.targets, *also_asked) for one in names.predicates_in(text)}
     instance, notes = _closing(instance, queried, set(reserved))

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 from bn_cli.relational.algebra.precise import log_add, precisely
@@ -30,6 +31,7 @@ class Exact:
         return Exact(_reduced(number, PRIME), "fraction", (number,), number < 0)
 
     @staticmethod
+    @lru_cache(maxsize=1024)
     def exp(exponent: Fraction) -> "Exact":
         return Exact(pow(_EULER, _reduced(exponent, _ORDER), PRIME), "exp", (exponent,))
 

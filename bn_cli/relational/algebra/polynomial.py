@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from functools import cached_property, reduce
-from math import gcd
+from functools import cached_property, lru_cache, reduce
+from math import gcd, prod
 from operator import mul
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ Values: TypeAlias = Mapping[str, Any]  # numbers or arrays, of the kind that the
 # A log weight of minus infinity is kept as this symbol, so that its coefficient counts the broken hard formulae.
 BROKEN = "!"
 
+_UNIT = {(): ONE}
 DENOMINATOR = 24  # of the coefficients of a polynomial that counts sets of up to four individuals
 
 
@@ -28,6 +29,7 @@ class Polynomial:
         self.terms = {monomial: total for monomial, total in totals.items() if abs(total) > NEGLIGIBLE}
 
     @staticmethod
+    @lru_cache(maxsize=1024)
     def of(value: str | int | Decimal) -> "Polynomial":
         """A symbol, a number or a log weight."""
         if isinstance(value, str):
@@ -36,7 +38,8 @@ class Polynomial:
 
     @staticmethod
     def sum(parts: Iterable["Polynomial"]) -> "Polynomial":
-        return Polynomial(term for part in parts for term in part.terms.items())
+        some = [part for part in parts if part.terms]
+        return some[0] if len(some) == 1 else Polynomial([term for part in some for term in part.terms.items()])
 
     @staticmethod
     def product(parts: Iterable["Polynomial"]) -> "Polynomial":
@@ -59,9 +62,13 @@ class Polynomial:
         return Polynomial.sum((self, other))
 
     def __sub__(self, other: "Polynomial") -> "Polynomial":
+        if not other.terms:
+            return self
         return Polynomial([*self.terms.items(), *((monomial, -one) for monomial, one in other.terms.items())])
 
     def __mul__(self, other: "Polynomial") -> "Polynomial":
+        if other.terms == _UNIT or not self.terms:
+            return self
         return Polynomial(
             (tuple(sorted(mine + theirs)), one * another)
             for mine, one in self.terms.items()
@@ -72,7 +79,7 @@ class Polynomial:
     def symbols(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(symbol for monomial in self.terms for symbol in monomial))
 
-    @property
+    @cached_property
     def constant(self) -> Decimal:
         return self.terms.get((), ZERO)
 
@@ -133,7 +140,8 @@ class Polynomial:
         """By Horner's rule."""
         total = number(self.constant)
         for symbol, cofactor in self._cofactors:
-            total = total + cofactor.value(values, number) * values[symbol]
+            factor = cofactor.value(values, number) if cofactor.symbols else number(cofactor.constant)
+            total = total + factor * values[symbol]
         return total
 
     def whole(self, counts: Values) -> Any:
@@ -146,4 +154,4 @@ class Polynomial:
 
     def magnitude(self, bounds: Values) -> float:
         """The most that its terms add up to, whatever their signs."""
-        return float(self.value(bounds, lambda coefficient: abs(float(coefficient))))
+        return sum([prod(map(bounds.__getitem__, key), start=abs(float(one))) for key, one in self.terms.items()], 0.0)

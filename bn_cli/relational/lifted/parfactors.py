@@ -62,8 +62,11 @@ class Parfactors:
 
     def _finding(self, finding: Finding) -> AtomTable:
         atom, value = finding
-        weights = value if isinstance(value, tuple) else np.eye(len(atom.predicate.states))[value]
-        return self.of_series(AtomTable((atom,), tuple([Exact.of(_fraction(weight)) for weight in weights])))
+        if isinstance(value, tuple):
+            return self.of_series(AtomTable((atom,), tuple([Exact.of(_fraction(weight)) for weight in value])))
+        return self.of_series(
+            AtomTable((atom,), tuple([ONE if at == value else ZERO for at in range(len(atom.predicate.states))]))
+        )
 
     def count(self, count: Count) -> Polynomial:
         """What to write for a count, until the cells are known."""

@@ -33,6 +33,7 @@ class _Step(NamedTuple):
     columns: Sequence[str]  # that it adds to, its urn among them
     limits: Sequence[tuple[str, int, int]]  # for some of them: what must be reached by now, and the most
     unused: Sequence[str]  # from now on
+    choices: int  # at most how many, beyond the first
 
 
 class Stage(NamedTuple):
@@ -122,7 +123,8 @@ class Schedule:
         urn, slot = order.slots[at]
         limited = (column for column in order.columns[slot] if column in limits)
         bounds = [(column, limits[column][0] * (order.ends[column] == at), limits[column][1]) for column in limited]
-        return _Step(slot, order.columns[slot], bounds, [urn] * (order.ends[urn] == at))
+        choices = min([most - least for _, least, most in bounds])
+        return _Step(slot, order.columns[slot], bounds, [urn] * (order.ends[urn] == at), choices)
 
     def _stages(self) -> Iterator[Stage]:
         order, limits = self._order, self._limits
@@ -131,13 +133,14 @@ class Schedule:
         steps, urns, rows, free = list[_Step](), list[int](), 1.0, 0
         for at, (urn, _) in enumerate([*order.slots, ("", "")]):
             step = self._step(at) if urn else None
-            choices = min(most - least for _, least, most in step.limits) if step else 0
-            kept = {one: most + 1 for one, most in reach.items() if order.needed[one] >= at or one == self._histogram}
-            codes = prod(kept.values())
-            is_worth_it = (choices and rows >= max(2 * codes, _WORTH_MERGING)) or len(steps) >= _MAX_STEPS
-            if steps and (not step or (is_worth_it and codes <= _MAX_MERGED)):
-                yield Stage(steps, order.product(at - len(steps), at), urns, kept, codes, rows, {**self.sizes, **reach})
-                steps, urns, rows, reach = [], [], min(rows, codes), {one: reach[one] for one in kept}
+            is_due = not step or len(steps) >= _MAX_STEPS
+            if steps and (is_due or (step and step.choices and rows >= _WORTH_MERGING)):
+                kept = {one: reach[one] + 1 for one in reach if order.needed[one] >= at or one == self._histogram}
+                if (codes := prod(kept.values())) <= (_MAX_MERGED if is_due else min(_MAX_MERGED, rows / 2)):
+                    yield Stage(
+                        steps, order.product(at - len(steps), at), urns, kept, codes, rows, {**self.sizes} | reach
+                    )
+                    steps, urns, rows, reach = [], [], min(rows, codes), {one: reach[one] for one in kept}
             if not step:
                 return
             size = limits[urn][0]
@@ -147,9 +150,9 @@ class Schedule:
                 seen.add((column, urn))
                 reach[column] = min(reach.get(column, 0) + size, limits.get(column, (0, _HOPELESS))[1])
             steps.append(step)
-            if choices:
+            if step.choices:
                 free += 1
-                rows *= min(choices + 1, (size + free) / free)
+                rows *= min(step.choices + 1, (size + free) / free)
             if rows > _HOPELESS:
                 yield Stage(steps, Polynomial(), urns, {}, 1, rows, {})
                 return
@@ -163,8 +166,7 @@ def _extended(rows: Rows, steps: Sequence[_Step]) -> Iterator[Rows]:
     most = reduce(np.minimum, [most - rows.get(column, nothing) for column, _, most in step.limits])
     least = reduce(np.maximum, [low - rows.get(column, nothing) for column, low, _ in step.limits if low], nothing)
     rows = {column: counts for column, counts in rows.items() if column not in step.unused}
-    is_settled = any(least == most for _, least, most in step.limits)
-    for longer, values in (_settled if is_settled else _ranges)(rows, least, most):
+    for longer, values in (_ranges if step.choices else _settled)(rows, least, most):
         for column in step.columns:
             if column not in step.unused:
                 longer[column] = longer[column] + values if column in longer else values

@@ -39,7 +39,8 @@ class AtomTable:
     @staticmethod
     def over(atoms: Sequence[Atom], values: object) -> "AtomTable":
         """A table from anything that broadcasts to the atoms' shape."""
-        spread = np.broadcast_to(np.asarray(values, dtype=object), logic.shape_of(atoms))
+        spread = np.empty(logic.shape_of(atoms), dtype=object)
+        spread[...] = values
         return AtomTable(tuple(atoms), tuple(spread.flat))
 
     def __hash__(self) -> int:
@@ -59,8 +60,10 @@ class AtomTable:
         return self.entries[position]
 
     def given(self, known: Mapping[Atom, int]) -> "AtomTable":
-        unknown, states = states_of(self.atoms, known)
-        return self if len(unknown) == len(self.atoms) else AtomTable.over(unknown, self.at(states))
+        if known.keys().isdisjoint(self.atoms):
+            return self
+        values = self.values[(*(known.get(atom, slice(None)) for atom in self.atoms), ...)]
+        return AtomTable(tuple([atom for atom in self.atoms if atom not in known]), tuple(values.flat))
 
     def squeezed(self) -> "AtomTable":
         """The table without the atoms that make no difference."""

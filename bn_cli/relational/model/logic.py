@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -258,7 +258,12 @@ def entries_of(atoms: Iterable[Atom]) -> int:
 
 def grid(atoms: Sequence[Atom]) -> dict[Atom, Integers]:
     """The states of each atom along an axis of its own, ready to broadcast."""
-    return dict(zip(atoms, np.indices(shape_of(atoms), sparse=True), strict=True))
+    return dict(zip(atoms, _axes(shape_of(atoms)), strict=True))
+
+
+@lru_cache(maxsize=256)
+def _axes(shape: tuple[int, ...]) -> tuple[Integers, ...]:
+    return np.indices(shape, sparse=True)
 
 
 def holds(formula: Formula, states: Mapping[Atom, Integers]) -> NDArray[np.bool_]:
