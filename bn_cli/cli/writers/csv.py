@@ -43,7 +43,7 @@ def write(out: IO[str], layout: Layout, stream: Iterable[Cases]) -> None:
 def _write_cases(out: IO[str], batch: "Tabulation", bounds: Sequence[str], cases: Cases) -> None:
     found = cases.results
     if isinstance(found, Marginals) and not bounds and len(found.by_variable) == len(batch.variables):
-        numbers = _spelt(np.column_stack([found.log10_prs, *found.by_variable.values()]))
+        numbers = spelt(np.column_stack([found.log10_prs, *found.by_variable.values()]))
         counted = map(str, range(cases.first, cases.first + len(found)))
         kept = [[_text(out, cell) for cell in column] for column in cases.kept]
         _write_lines(out, zip(counted, *kept, ["ok"] * len(found), numbers, strict=True))
@@ -84,7 +84,7 @@ def _text(out: IO[str], cell: str) -> str:
     return '"{}"'.format(cell.replace('"', '""')) if _NEEDS_QUOTES.search(cell) else cell
 
 
-def _spelt(rows: Array) -> list[str]:
+def spelt(rows: Array) -> list[str]:
     """Each row's numbers with commas between, as `repr` spells them, which takes ten times as long."""
     import orjson
 

@@ -3,17 +3,24 @@
 from collections.abc import Iterable, Iterator
 from typing import IO, cast
 
+from bn_cli.cli.writers.csv import spelt
 from bn_cli.cli.writers.layout import Case, Cases, Layout
 from bn_cli.core.network import Network
-from bn_cli.core.result import Beliefs, Explanation, Probability, Result
+from bn_cli.core.result import Beliefs, Explanation, Marginals, Probability, Result
 
 _TASK_NAMES = {"pr": "PR", "bel": "MAR", "mpe": "MPE", "map": "MMAP"}
 
 
 def write(out: IO[str], layout: Layout, stream: Iterable[Cases], task_name: str | None = None) -> None:
     out.write(f"{task_name or _TASK_NAMES[layout.question.kind]}\n")
+    sizes = cast(Network, layout.model).sizes
     for cases in stream:
-        out.writelines(" ".join(map(repr, _numbers(layout, case))) + "\n" for case in cases.each())
+        if isinstance(found := cases.results, Marginals) and len(found.by_variable) == len(sizes):
+            line = " ".join([str(len(sizes)), *[f"{size} %s" for size in sizes]]) + "\n"
+            rows = zip(*map(spelt, found.by_variable.values()), strict=True)
+            out.write("".join(map(line.__mod__, rows)).replace(",", " "))
+        else:
+            out.writelines(" ".join(map(repr, _numbers(layout, case))) + "\n" for case in cases.each())
 
 
 def inexactness(result: Result) -> list[str]:
