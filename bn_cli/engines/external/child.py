@@ -45,6 +45,7 @@ def turns(name: str, request: object, memory: int, budget: Budget) -> Iterator[l
     with Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as process, budget.reserve(memory):
         assert process.stdin and process.stdout
         try:
+            started = time.monotonic()
             # Only now, so that a child whose start was interrupted finds no work and ends.
             with suppress(BrokenPipeError), process.stdin:
                 pickle.dump(request, process.stdin)
@@ -52,7 +53,7 @@ def turns(name: str, request: object, memory: int, budget: Budget) -> Iterator[l
             while is_open:
                 budget.poll(f"Searching with {name}")
                 process.send_signal(signal.SIGCONT)
-                until = (started := time.monotonic()) + _TURN
+                until = time.monotonic() + _TURN
                 while is_open and select.select([process.stdout], [], [], max(until - time.monotonic(), 0))[0]:
                     unfinished += (more := os.read(process.stdout.fileno(), 2**20))
                     is_open = bool(more)
@@ -60,6 +61,7 @@ def turns(name: str, request: object, memory: int, budget: Budget) -> Iterator[l
                 _children_seconds += time.monotonic() - started
                 *lines, unfinished = unfinished.split(b"\n")
                 yield lines
+                started = time.monotonic()
         finally:
             process.kill()
     raise OutOfReach(f"{name} stopped without an answer; it may need more `memory`.")
