@@ -151,7 +151,7 @@ def weight_plan(
 
         if histogram or (parts := decomposed(instance)) is None:
             raise
-    plans = [(_part_plan(part), times) for part, times in parts]
+    plans = [(_part_plan(part.instance), part.times) for part in parts]
 
     @precisely
     def run(budget: Budget) -> list[Decimal]:

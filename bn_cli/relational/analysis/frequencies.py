@@ -43,7 +43,8 @@ def read_frequencies(location: Location, encoding: str | None = None) -> list[Fr
                 raise InputError(f"true is {true}, more than the total of {total}")
             if len(rows) == MAX_ROWS:
                 raise InputError(f"a fit takes at most {MAX_ROWS:,} rows")
-            rows += [Frequency(checked_size(size), true, total, f"{sheet.name}:{line}")] * bool(total)
+            if total:
+                rows.append(Frequency(checked_size(size), true, total, f"{sheet.name}:{line}"))
         except InputError as error:
             raise sheet.error(line, str(error)) from None
     if not rows:

@@ -22,6 +22,7 @@ _MAX_TRENDS = 24  # curves whose growth is worked out
 _NOISE = 1e-9  # in log-odds
 
 Sizes: TypeAlias = range | Sequence[int | range]  # a size from a range is skipped where it is too small
+_Key: TypeAlias = tuple[int, int, int, int]  # the positions of a row's sizes, parameters, semantics and query
 Shape: TypeAlias = Literal["constant", "increasing", "decreasing", "not monotonic"]
 
 
@@ -67,16 +68,9 @@ class Curve:
     def shape(self) -> Shape | None:
         if len(self.rows) == 1:
             return None
-        moves = self._moves()
-        return (
-            "not monotonic"
-            if self.turns
-            else "constant"
-            if not moves
-            else "increasing"
-            if moves[0][0]
-            else "decreasing"
-        )
+        if not (moves := self._moves()):
+            return "constant"
+        return "not monotonic" if self.turns else "increasing" if moves[0][0] else "decreasing"
 
     def _moves(self) -> list[tuple[bool, Row]]:
         moves, level = [], self.rows[0].log_odds
@@ -162,20 +156,13 @@ class _Run:
     options: Options
     budget: Budget
     total: int
-    rows: dict[tuple[int, ...], Row] = field(default_factory=dict)
+    rows: dict[_Key, Row] = field(default_factory=dict)
     skipped: dict[tuple[str, str], tuple[TooFew, dict[str, None]]] = field(default_factory=dict)
     closures: dict[str, None] = field(default_factory=dict)  # notes on the predicates that a .db file closes
     failure: BnError | None = None
     _beyond: list[tuple[Semantics, str, Mapping[str, int]]] = field(default_factory=list)
 
-    def add(
-        self,
-        key: tuple[int, ...],
-        model: RelationalModel,
-        sizes: Mapping[str, int],
-        skippable: set[str],
-        query: str,
-    ) -> None:
+    def add(self, key: _Key, model: RelationalModel, sizes: Mapping[str, int], skippable: set[str], query: str) -> None:
         semantics = model.semantics
         self.budget.poll("Sweeping", len(self.rows) / self.total)
         for *case, least in self._beyond:
@@ -190,9 +177,8 @@ class _Run:
         except TooFew as error:
             if error.population not in skippable:
                 raise
-            self.skipped.setdefault((error.population, error.purpose), (error, {}))[1][str(sizes[error.population])] = (
-                None
-            )
+            _, too_small = self.skipped.setdefault((error.population, error.purpose), (error, {}))
+            too_small[str(sizes[error.population])] = None
         except OutOfTime:
             raise
         except (OutOfReach, ImpossibleEvidence) as error:

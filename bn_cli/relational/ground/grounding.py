@@ -121,7 +121,9 @@ class _Grounder:
                 with _blaming(atom.predicate.name):
                     inputs, number = self._count(atom.predicate.counted, atom.predicate.state)
                     self._circuit.grid([*inputs, atom])
-                    circuit.add([*inputs, atom], 1.0 * (number[..., None] == np.arange(len(atom.predicate.states))))
+                    circuit.add(
+                        [*inputs, atom], (number[..., None] == np.arange(len(atom.predicate.states))).astype(float)
+                    )
         observed = {**instance.evidence, **dict.fromkeys(self._constraint_flags(), TRUE)}
         evidence = {circuit.positions[atom]: state for atom, state in observed.items() if atom in circuit.positions}
         scale = self._scaler.finish()

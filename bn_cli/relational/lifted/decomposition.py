@@ -3,7 +3,7 @@
 Jha, Gogate, Meliou and Suciu call that variable a decomposer ("Lifted inference seen from the other side", 2010).
 """
 
-from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -39,21 +39,48 @@ class _Projection(NamedTuple):
         )
 
 
-def decomposed(instance: Instance) -> list[tuple[Instance, int]] | None:
-    """The different smaller instances, each with how often it occurs. None if there is no decomposer."""
+class Part(NamedTuple):
+    """The smaller instance of some individuals with the same findings."""
+
+    instance: Instance
+    times: int
+    owners: Iterable[Term]
+    projection: _Projection
+
+    def restored(self, states: Mapping[Atom, int]) -> Iterator[tuple[Atom, int]]:
+        """The states of the smaller model's atoms, for each of those individuals."""
+        originals = {smaller: one for one, smaller in self.projection.predicates.items()}
+        atoms = [(originals[one], arguments, state) for (one, arguments), state in states.items() if one in originals]
+        for owner in self.owners if atoms else ():
+            for predicate, arguments, state in atoms:
+                at = self.projection.places[predicate]
+                yield Atom(predicate, (*arguments[:at], owner, *arguments[at:])), state
+
+
+def decomposed(instance: Instance) -> list[Part] | None:
+    """None if there is no decomposer."""
     if instance.constraints or (found := _projected(instance.model)) is None:
         return None
     projection, model, population = found
     findings: dict[Term, list[Finding]] = {}
     for atom, value in instance.findings:
         findings.setdefault(projection.owner(atom), []).append((projection.atom(atom), value))
-    kinds = Counter(tuple(sorted(own, key=hash)) for own in findings.values())
-    kinds += Counter({(): instance.sizes[population] - len(findings)})
-    parts = []
-    for own, times in kinds.items():
+    alike: dict[tuple[Finding, ...], list[Term]] = {}
+    for owner, own in findings.items():
+        alike.setdefault(tuple(sorted(own, key=hash)), []).append(owner)
+
+    def part(own: Sequence[Finding], times: int, owners: Iterable[Term]) -> Part:
         evidence = {atom: value for atom, value in own if not isinstance(value, tuple)}
         likelihoods = tuple((atom, value) for atom, value in own if isinstance(value, tuple))
-        parts.append((replace(instance, model=model, evidence=evidence, likelihoods=likelihoods), times))
+        return Part(
+            replace(instance, model=model, evidence=evidence, likelihoods=likelihoods), times, owners, projection
+        )
+
+    parts = [part(own, len(owners), owners) for own, owners in alike.items()]
+    if others := instance.sizes[population] - len(findings):
+        parts.append(
+            part((), others, (one for one in logic.members(population, instance.sizes) if one not in findings))
+        )
     return parts
 
 

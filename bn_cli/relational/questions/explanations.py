@@ -13,10 +13,13 @@ from bn_cli.core.budget import Budget
 from bn_cli.core.options import Options
 from bn_cli.core.result import Explanation, Hypothesis
 from bn_cli.errors import ImpossibleEvidence
-from bn_cli.relational.algebra.precise import LOG_ZERO
+from bn_cli.relational.algebra.precise import LOG_ZERO, ZERO, precisely
 from bn_cli.relational.ground.scale import OPTIMUM_TOLERANCE
+from bn_cli.relational.lifted.decomposition import decomposed
 from bn_cli.relational.lifted.planning import Plan, best_world
+from bn_cli.relational.lifted.tables import NotLiftable
 from bn_cli.relational.methods import Planner, check_sums, count_or_ground, given_planner
+from bn_cli.relational.model.instance import Instance
 from bn_cli.relational.model.logic import Atom
 from bn_cli.relational.questions.asking import COUNTED, Asking, to_log10, with_constant
 
@@ -41,6 +44,24 @@ def _lifted(asking: Asking, ranked: Sequence[Hypothesis], log10_pr: float | None
     return Explanation(**(vars(best) | bounds), top=top, log10_pr=log10_pr, stats=COUNTED)
 
 
+def _world_plan(instance: Instance) -> Plan[tuple[Decimal, dict[Atom, int]]]:
+    """A plan for the log weight of a most probable world, and its states. Raises NotLiftable."""
+    try:
+        return best_world(instance)
+    except NotLiftable:
+        if (parts := decomposed(instance)) is None:
+            raise
+    plans = [_world_plan(part.instance) for part in parts]
+
+    @precisely
+    def run(budget: Budget) -> tuple[Decimal, dict[Atom, int]]:
+        found = [(part, *plan.run(budget)) for part, plan in zip(parts, plans, strict=True)]
+        states = dict(chain(*(part.restored(own) for part, _, own in found)))
+        return sum((part.times * log_weight for part, log_weight, _ in found), ZERO), states
+
+    return Plan(sum(plan.seconds for plan in plans), sum(plan.terms for plan in plans), run)
+
+
 def mpe(asking: Asking) -> Explanation:
     instance, grounded = asking.instance, partial(_explained, asking, True)
     if asking.question.top or instance.semantics == "mean-field":
@@ -52,7 +73,7 @@ def mpe(asking: Asking) -> Explanation:
         best = Hypothesis(asking.named(atoms, [states[atom] for atom in atoms]), to_log10(log_weight))
         return _lifted(asking, [best], to_log10(found[1][0]) if instance.directed else None)
 
-    planners: list[Callable[[], Plan[Any]]] = [partial(best_world, instance)]
+    planners: list[Callable[[], Plan[Any]]] = [partial(_world_plan, instance)]
     if instance.directed:
         planners.append(given_planner(instance, (), None))
     return count_or_ground(instance, None, asking.options, asking.budget, lambda: planners, counted, grounded)

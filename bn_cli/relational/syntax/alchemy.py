@@ -15,15 +15,7 @@ from bn_cli.formats.source import Source
 from bn_cli.relational.model import logic
 from bn_cli.relational.model.logic import BOOLEAN, FALSE, TRUE, And, Atom, Formula, Is, Not, Predicate, Quantified, Same
 from bn_cli.relational.model.model import RelationalModel, WeightedFormula, checked_weight
-from bn_cli.relational.syntax.builder import (
-    ModelBuilder,
-    Node,
-    Statements,
-    branches,
-    first_token,
-    listed,
-    tokens,
-)
+from bn_cli.relational.syntax.builder import ModelBuilder, Node, Statements, branches, first_token, listed, tokens
 from bn_cli.relational.syntax.formula_reader import read_rule
 
 MAX_IN_RANGES = 10**6  # individuals that a type may get from `{1,...,n}`
@@ -67,7 +59,7 @@ def read_mln(source: Source) -> RelationalModel:
             if tokens(statement):
                 closed.append(predicate)
         else:
-            for mark in statement.find_data("exclusive"):
+            if mark := next(statement.find_data("exclusive"), None):
                 raise builder.error(first_token(mark), "`!` follows an argument only in a declaration")
             with text.at(offset_of(first_token(statement))):
                 weight = _weight(tokens(statement)[0]) if statement.data == "weighted" else None
@@ -162,7 +154,7 @@ def read_db(source: Source, model: RelationalModel) -> RelationalModel:
         predicate = builder.predicate(name, len(arguments))
         if predicate.states != BOOLEAN:
             raise builder.error(name, f"{name} is not Boolean; observe it with `evidence`")
-        for variable in filter(builder.is_variable, arguments):
+        if variable := next(filter(builder.is_variable, arguments), None):
             raise builder.error(variable, f"an individual's name starts with a capital, unlike {variable}")
         atom = Atom(predicate, tuple(map(builder.individual, arguments, predicate.populations)))
         state = {"": TRUE, "!": FALSE, "?": None}[mark]

@@ -14,15 +14,7 @@ from bn_cli.relational.algebra.precise import as_written
 from bn_cli.relational.model import logic
 from bn_cli.relational.model.logic import BOOLEAN, Atom, Is, Not
 from bn_cli.relational.model.model import RelationalModel, SharedTable, checked_weight
-from bn_cli.relational.syntax.builder import (
-    ModelBuilder,
-    Node,
-    Statements,
-    branches,
-    first_token,
-    listed,
-    tokens,
-)
+from bn_cli.relational.syntax.builder import ModelBuilder, Node, Statements, branches, first_token, listed, tokens
 from bn_cli.relational.syntax.formula_reader import FormulaReader, read_rule
 
 MAX_ENTRIES = 2**16  # in one shared table
@@ -142,7 +134,7 @@ class _Reader:
             "the table names an atom twice": len(set(atoms)) < len(atoms),
             f"a table has at most {MAX_ENTRIES:,} entries": logic.entries_of(atoms) > MAX_ENTRIES,
         }
-        for cause in filter(faults.get, faults):
+        if cause := next(filter(faults.get, faults), None):
             raise self.builder.error(start, cause)
         self.tabled.add(start)
         place, text = self.builder.place(start), self.builder.statement_text(start).partition("{")[0].strip()
@@ -168,8 +160,8 @@ class _Reader:
                 cause = f"{_row_name(atoms, index)} needs {rows.shape[1]} numbers, not {len(entries)}"
                 raise self.builder.error(place, cause)
             rows[index] = entries
-        for index in sorted(set(range(len(rows))) - set(places)):
-            raise self.builder.error(start, f"{_row_name(atoms, index)} is missing")
+        if missing := set(range(len(rows))) - set(places):
+            raise self.builder.error(start, f"{_row_name(atoms, min(missing))} is missing")
         try:
             _, rescaled = distributions(rows, False)
         except BadRow as error:
