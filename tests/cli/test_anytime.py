@@ -12,7 +12,9 @@ import psutil
 import pytest
 from enumeration import BN, grid, network_of, saved
 
+from bn_cli.core.budget import Budget
 from bn_cli.core.network import Factor
+from bn_cli.engines.external.child import turns
 from bn_cli.engines.table import ENGINES
 
 
@@ -47,7 +49,21 @@ def test_ctrl_c_leaves_no_traceback_and_no_child(hard, name):
         children = process.children()
         process.send_signal(signal.SIGINT)
         assert not process.communicate(timeout=20)[1] and process.returncode == 130
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=5)[1])
+    assert not any(child.is_running() for child in children)
+
+
+def test_ctrl_c_while_a_child_starts_still_ends_it(monkeypatch):
+    started = []
+
+    def interrupted(*arguments, **keywords):
+        started.append(subprocess.Popen(*arguments, **keywords))
+        signal.raise_signal(signal.SIGINT)
+        return started[0]
+
+    monkeypatch.setattr("bn_cli.engines.external.child.Popen", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        next(turns("toulbar2", (), 2**30, Budget()))
+    assert started[0].returncode == -signal.SIGKILL
 
 
 def test_the_limit_of_2014_is_on_processor_time_and_the_result_is_there_before_it(hard, write):
