@@ -14,7 +14,7 @@ from enumeration import BN, NETWORKS, grid, saved
 from formats.samples import UAI, bif
 
 import bn_cli
-from bn_cli.cli.writers.csv import _spelt
+from bn_cli.cli.writers.csv import spelt
 
 CLEAN = "id,age,fever\n007,>=65,None\n008,,high\n009,,\n"
 
@@ -254,7 +254,7 @@ def test_many_rows_in_the_uai_format(bn):
 def test_numbers_are_spelt_as_python_spells_them():
     rng = np.random.default_rng(0)
     numbers = [*(rng.normal(size=900) * 10.0 ** rng.integers(-30, 30, 900)).tolist(), 0.0, 1e-9, 1e-4, 1e16, -math.inf]
-    assert _spelt(np.array(numbers)[:, None]) == list(map(repr, numbers))
+    assert spelt(np.array(numbers)[:, None]) == list(map(repr, numbers))
 
 
 def test_a_row_is_answered_before_the_next_is_whole():
