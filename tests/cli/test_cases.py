@@ -58,7 +58,7 @@ def test_each_row_is_the_single_query(lines, answer, query):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("\n", "\n\n").replace("009,,", "009"),
         CLEAN.replace("008", ",,\n008") + " , ,\n",
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_as_spreadsheets_save_it(lines, content):
