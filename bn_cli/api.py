@@ -16,6 +16,7 @@ from bn_cli.core.options import Options
 from bn_cli.core.query import Kind, Observed, Question, as_name, observations, pairs
 from bn_cli.core.result import Beliefs, Explanation, Probability, Result
 from bn_cli.errors import InputError, OutOfReach
+from bn_cli.formats.examples import model_path
 from bn_cli.formats.models.registry import format_of, read_network
 from bn_cli.formats.source import Location, Source
 
@@ -58,12 +59,13 @@ def load(
     options: Options | None = None,
     budget: Budget | None = None,
 ) -> Model:
-    """A model in any format that bn reads, compressed with gzip or not; "-" is standard input.
+    """A model in any format that bn reads, compressed with gzip or not; "-" is standard input; or "example:NAME".
 
     `sizes`, `params`, `semantics` and `database`, an Alchemy .db file, are for a relational model.
     `normalise` divides each row of a network's tables by its sum. `encoding` is by default UTF-8.
     """
-    source = Source.read(location, encoding, budget or Budget.of(options))
+    path = model_path(location) if isinstance(location, str) else location
+    source = Source.read(path, encoding, budget or Budget.of(options))
     if (format_name := format_of(source)) in ("wf", "mln"):
         from bn_cli.relational.syntax.readers import read_model
 
@@ -257,8 +259,8 @@ def sweep(
     query: Names,
     evidence: Observed = (),
     *,
-    sizes: "Mapping[str, Sizes] | None" = None,
-    params: Mapping[str, Sequence[float]] | None = None,
+    sizes: "Mapping[str, Sizes | int] | None" = None,
+    params: Mapping[str, Sequence[float] | float] | None = None,
     semantics: Names = (),
     options: Options | None = None,
     budget: Budget | None = None,
@@ -269,7 +271,7 @@ def sweep(
     """
     from bn_cli.relational.analysis.sweep import sweep
 
-    axes = sizes or {}, params or {}, _names(semantics)
+    axes = _lists(sizes), _lists(params), _names(semantics)
     return sweep(relational(model), _names(query), *axes, _observed(model, evidence), *_limits(options, budget))
 
 
@@ -327,6 +329,11 @@ def _observed(model: Model, evidence: Observed) -> Sequence[tuple[str, str]]:
 
 def _limits(options: Options | None, budget: Budget | None = None) -> tuple[Options, Budget]:
     return options or Options(), budget or Budget.of(options)
+
+
+def _lists(values: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A lone number is a list of one, so that `sweep` takes the sizes and parameters that `load` does."""
+    return {name: given if isinstance(given, Iterable) else [given] for name, given in pairs(values or {})}
 
 
 def _names(names: Names) -> Names:

@@ -47,6 +47,26 @@ def test_anything_else_is_an_input_error(call):
         call()
 
 
+def test_the_examples_load_by_name():
+    assert bn_cli.bel(bn_cli.load("example:clinic")) == bn_cli.bel(CLINIC)
+    with pytest.raises(bn_cli.InputError, match=r"no such example.*clinic"):
+        bn_cli.load("example:hospital")
+
+
+def test_a_sweep_takes_a_lone_value_for_a_list():
+    smokers = bn_cli.load(NETWORKS / "smokers.wf")
+    lone = bn_cli.sweep(smokers, "smokes(Ann)", sizes={"Person": 3}, params={"harm": 1})
+    assert lone.rows == bn_cli.sweep(smokers, "smokes(Ann)", sizes={"Person": [3]}, params={"harm": [1]}).rows
+    with pytest.raises(bn_cli.InputError, match="mapping"):
+        bn_cli.sweep(smokers, "smokes(Ann)", sizes=[1, 2])
+
+
+def test_a_set_of_states_is_refused_as_a_set():
+    for call in (bn_cli.prepare(CLINIC), lambda settings: bn_cli.intervene(CLINIC, settings)):
+        with pytest.raises(bn_cli.InputError, match="one state for fever, not a set"):
+            call({"fever": {"high", "mild"}})
+
+
 def test_data_frames_in_and_out():
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame({"fever": ["high", None, "high"], "illness": [pandas.NA, np.nan, "None"]}, index=[*"abc"])

@@ -1,20 +1,18 @@
 """The options that commands share. Each is declared once, with its type, its help and its group in the help."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import click
 
 from bn_cli.core import units
-from bn_cli.core.names import Names
 from bn_cli.core.network import Variable
 from bn_cli.engines.table import ENGINES, LIFTED
 from bn_cli.errors import BnError, InputError, extra
+from bn_cli.formats.examples import EXAMPLE, examples, model_path
 from bn_cli.formats.models.registry import extension
 from bn_cli.ordering.greedy import HEURISTICS
 
@@ -39,7 +37,7 @@ OUTPUT = "format output verbatim"
 LIMITS = "memory time_limit"
 ORDERING = "order order_file heuristic"
 
-_EXAMPLE = "example:"
+_UNBROKEN_HYPHEN = "\N{NON-BREAKING HYPHEN}"  # stands in while the help is wrapped, so that a name stays on one line
 _FORMAT_OF_EXTENSION = {
     **dict.fromkeys([".png", ".svg", ".pdf", ".jpg", ".jpeg", ".xlsx", ".xls", ".ods", ".parquet", ".tsv"], "none"),
     **dict.fromkeys([".uai", ".pr", ".mar", ".mpe", ".mmap"], "uai"),
@@ -66,20 +64,6 @@ def only_one(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> 
     return next(iter(values), None)
 
 
-def _examples() -> dict[str, str]:
-    folder = import_module("bn_cli.networks").__path__[0]
-    return {name.partition(".")[0]: f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name[0].isalpha()}
-
-
-def _model_path(text: str) -> str:
-    if not text.startswith(_EXAMPLE):
-        return text
-    examples = _examples()
-    if (at := Names(list(examples), "example").find(text.removeprefix(_EXAMPLE).partition(".")[0])) is None:
-        raise InputError(f"the examples are {', '.join(examples)}")
-    return list(examples.values())[at]
-
-
 def _plot_path(path: str) -> str:
     if not path.lower().endswith((".png", ".svg", ".pdf")):
         raise InputError("the name must end in .png, .svg or .pdf")
@@ -98,9 +82,9 @@ def _format(ctx: click.Context, option: Any, named: str | None) -> str:
 def _complete_model(_: click.Context, __: click.Parameter, incomplete: str) -> Sequence[object]:
     from click.shell_completion import CompletionItem
 
-    if not incomplete.startswith(_EXAMPLE):
+    if not incomplete.startswith(EXAMPLE):
         return [CompletionItem(incomplete, type="file")]
-    return [name for stem in _examples() if (name := _EXAMPLE + stem).startswith(incomplete)]
+    return [name for stem in examples() if (name := EXAMPLE + stem).startswith(incomplete)]
 
 
 def _completing(spell: Callable[[Variable], Iterable[str]]) -> dict[str, Any]:
@@ -111,7 +95,7 @@ def _completing(spell: Callable[[Variable], Iterable[str]]) -> dict[str, Any]:
 
         location = ctx.params.get("location") or next(iter(ctx.args), "")  # unassigned while an option lacks its value
         with suppress(BnError):
-            return names(_model_path(location), incomplete, spell)
+            return names(model_path(location), incomplete, spell)
         return []
 
     return {"shell_complete": complete}
@@ -144,7 +128,8 @@ def _each(group: str, help: str, **settings: Any) -> Any:
 
 
 def _named(group: str, help: str, names: Sequence[str]) -> Any:
-    return _option(group, f"{help}: {', '.join(names)}.", type=one_of(*names), metavar="NAME")
+    listed = ", ".join(names).replace("-", _UNBROKEN_HYPHEN)
+    return _option(group, f"{help}: {listed}.", type=one_of(*names), metavar="NAME")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -176,10 +161,10 @@ class Arguments:
     keep: Sequence[str] = _each(_CASES, "Pass this column of the cases through; repeatable.", metavar="COLUMN")
     missing: Sequence[str] = _each(_CASES, "A cell, such as NA, that is unobserved; repeatable.", metavar="TEXT")
     truth: str | None = _option(_CASES, "Score the answers against this column of the cases.", metavar="COLUMN")
-    cases_encoding: str | None = _option(_CASES, "In place of --encoding, such as utf-16.", metavar="NAME")
+    cases_encoding: str | None = _option(_CASES, "Of the cases alone, such as utf-16.", metavar="NAME")
 
     normalise: bool = _flag(_FILES, "Divide each row of the model's tables by its sum.")
-    encoding: str | None = _option(_FILES, "Of the text files read, such as cp1252. Default: UTF-8.", metavar="NAME")
+    encoding: str | None = _option(_FILES, "Of all input files, such as cp1252. Default: UTF-8.", metavar="NAME")
     verbatim: bool = _flag(_FILES, "CSV for programs: no apostrophe before text that a spreadsheet would run.")
 
     size: Sequence[str] = _each(_RELATIONAL, "The size of a population; repeatable.", metavar="[POPULATION=]N")
@@ -187,17 +172,21 @@ class Arguments:
     semantics: str | None = _named(
         _RELATIONAL, "By default rlr if the model uses `given`, else mln. One of", ("mln", "rlr", "mean-field")
     )
-    plot: str | None = _option(_CHARTS, "Draw one as PNG, SVG or PDF.", metavar="FILE", callback=parsed_by(_plot_path))
+    plot: str | None = _option(
+        _CHARTS, "Save the chart as PNG, SVG or PDF.", metavar="FILE", callback=parsed_by(_plot_path)
+    )
     log_odds: bool = _flag(_CHARTS, "Chart the log-odds, for where probabilities saturate.")
 
     memory: int | None = _option(_LIMITS, "For the whole process, such as 4G. Default: most of what is free.", **_SIZE)
     time_limit: float | None = _option(_LIMITS, "Such as 90, 5m or 2h. Default: 1h.", **TIME)
-    approximate: bool = _flag(_LIMITS, "Accept bounds and the best answer found, if need be.")
+    approximate: bool = _flag(
+        _LIMITS, "Accept bounds and the best answer found by the time limit, by default a minute."
+    )
 
     engine: str | None = _named(_SOLVER, "One method, in place of the automatic choice", [*ENGINES, LIFTED])
     order: str | None = _option(_SOLVER, "Eliminate in this order, A first.", metavar="A,B,C")
     order_file: str | None = _option(_SOLVER, "A name on each line, or the JSON of bn order.", **INPUT)
-    heuristic: str | None = _named(_SOLVER, "In place of the search", list(HEURISTICS))
+    heuristic: str | None = _named(_SOLVER, "In place of the search for an order", list(HEURISTICS))
     condition: Sequence[str] = _each(_SOLVER, "Enumerate this variable; repeatable.", **_VARIABLE)
     max_width: int | None = _option(
         _SOLVER, "Enumerate enough variables to keep the width at W.", type=click.IntRange(0), metavar="W"
@@ -217,6 +206,9 @@ class _Command(click.Command):
 
     groups: dict[str | None, str]  # by option
 
+    def get_help(self, ctx: click.Context) -> str:
+        return super().get_help(ctx).replace(_UNBROKEN_HYPHEN, "-")
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [one for one in self.get_params(ctx) if isinstance(one, click.Option)]
         for group in _GROUPS:
@@ -234,7 +226,7 @@ def command(name: str, *takes: str, **changes: dict[str, Any]) -> Callable[[Call
         made.groups, shared = {}, list[click.Parameter]()
         for key in " ".join(takes).split():
             if key == "location":
-                model: dict[str, Any] = {"callback": parsed_by(_model_path), "shell_complete": _complete_model}
+                model: dict[str, Any] = {"callback": parsed_by(model_path), "shell_complete": _complete_model}
                 shared.append(click.Argument([key], metavar="MODEL", **model))
                 continue
             settings = {**declared[key].metadata, **changes.get(key, {})}

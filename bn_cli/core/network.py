@@ -125,6 +125,8 @@ class Network:
         for name, state_name in observations:
             index = self.variable_names.index(name)
             variable = self.variables[index]
+            if "|" in state_name and state_name not in variable.state_names:
+                raise InputError(f"this needs one state for {variable.name}, not a set of them")
             state = variable.state_names.index(state_name)
             if evidence.setdefault(index, state) != state:
                 earlier = variable.states[evidence[index]]

@@ -157,12 +157,12 @@ def is_set(weights: Sequence[float]) -> bool:
 
 
 def pairs(given: Mapping[Any, Any] | Iterable[tuple[Any, Any]]) -> list[tuple[str, Any]]:
-    """From a mapping, a row of a data frame, or pairs; each with the name of a variable first."""
+    """From a mapping, a row of a data frame, or pairs; each with a name first."""
     try:
         items = given.items() if hasattr(given, "items") else given
         return [(name if type(name) is str else as_name(name), value) for name, value in items]
     except (TypeError, ValueError):
-        raise InputError(f"expected a mapping from the names of variables, not {shorten(repr(given))}") from None
+        raise InputError(f"expected a mapping from names to values, not {shorten(repr(given))}") from None
 
 
 def observations(given: Observed) -> list[tuple[str, str]]:

@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import os
+import re
 import stat
 
 import pytest
@@ -129,8 +130,21 @@ def test_many_findings_take_one_line_and_no_room_in_a_joint(bn, answer, write):
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
-def test_help_fits_80_columns(bn, command):
-    assert max(map(len, bn(*command.split(), "--help").stdout.splitlines())) <= 80
+def test_help_is_ascii_and_breaks_no_name(bn, command):
+    shown = bn(*command.split(), "--help").stdout
+    assert shown.isascii() and not re.search(r"\w-$", shown, re.MULTILINE)
+
+
+def test_a_header_that_comes_again_for_wider_columns_stands_apart(bn):
+    rows = "id,cough\n1,yes\na long name,no\n"
+    lines = bn(
+        "next", "example:clinic", "-q", "illness", "--cases", "-", "--keep", "id", stdin=rows
+    ).stdout.splitlines()
+    assert [lines[at - 1] for at, line in enumerate(lines) if at and line.startswith("Case")] == [""]
+
+
+def test_info_promises_no_lifted_answer_in_microseconds(bn):
+    assert "yes, in about 1 ms" in bn("info", "example:smokers").stdout
 
 
 def test_cases_that_go_one_by_one_make_one_table_and_an_error_names_its_row(bn):

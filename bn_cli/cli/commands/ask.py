@@ -146,7 +146,9 @@ def command(kind: Kind) -> click.Command:
     if kind in FURTHER:
         return arguments.command(kind, *takes, query=query)(run)
     formats = {"type": one_of("table", "json", "csv", "uai")}
-    return arguments.command(kind, *takes, "approximate engine cluster trace", query=query, format=formats)(run)
+    plot = {"help": "Save the chart of a relational count, such as -q 'count(smokes)', as PNG, SVG or PDF."}
+    takes += ["approximate engine cluster trace"]
+    return arguments.command(kind, *takes, query=query, format=formats, plot=plot)(run)
 
 
 def _answer(kind: Kind, request: Request) -> None:

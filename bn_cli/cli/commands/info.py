@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bn_cli.relational.analysis.description import Description
 
 _BYTES_PER_CELL = 300
+_LEAST_SECONDS = 1e-3  # the estimate of a lifted sum is for its terms alone, not for setting it up
 
 
 @arguments.command(
@@ -76,7 +77,7 @@ class _Relational(NamedTuple):
     def facts(self) -> dict[str, str]:
         model, lifted = self.model, f"no: {self.model.not_lifted}"
         if model.lifted_seconds is not None:
-            lifted = f"yes, in about {units.duration(model.lifted_seconds)} for P(evidence)"
+            lifted = f"yes, in about {units.duration(max(model.lifted_seconds, _LEAST_SECONDS))} for P(evidence)"
         facts = {
             "Kind": f"relational model, under {model.semantics}",
             "Populations": ", ".join([f"{name} = {size:,}" for name, size in model.populations.items()]),

@@ -68,6 +68,8 @@ class Page:
         used = sum(widths) + len(_GAP) * len(widths)
         bar_width = max(min(self.width - used, _WIDEST_BAR), 0) if bars and not self.is_ascii else 0
         if widths != above:
+            if above:
+                self.gap()
             titles = [self._padded(Cell(title, "bold"), width) for title, width in zip(header, widths, strict=True)]
             rule = ("-" if self.is_ascii else "─") * (used + bar_width if bar_width else used - len(_GAP))
             self.write([_joined([*titles, ""], widths), self.styled(rule, "dim")])
