@@ -143,6 +143,11 @@ def test_a_header_that_comes_again_for_wider_columns_stands_apart(bn):
     assert [lines[at - 1] for at, line in enumerate(lines) if at and line.startswith("Case")] == [""]
 
 
+def test_an_option_that_is_ruled_out_is_a_setting_and_no_observation(bn):
+    shown = bn("meu", "example:treatment", "-e", "treat!=rest", "-e", "fever=high").stdout
+    assert re.search(r"^Set +treat=antibiotics\nObserved +fever=high$", shown, re.MULTILINE)
+
+
 def test_info_promises_no_lifted_answer_in_microseconds(bn):
     assert "yes, in about 1 ms" in bn("info", "example:smokers").stdout
 

@@ -109,10 +109,11 @@ def _single(page: Page, layout: Layout, result: Result, observed: dict[str, str]
     listed = {"set": list[str](), "observed": []}
     for name, state, mark in [] if first else findings:
         listed[mark].append(f"{name}={state}")
-    listed["observed"] += _likelihoods(layout, sets=True)
+    for name, text in _likelihoods(layout, sets=True):
+        listed["set" if name in settings else "observed"].append(text)
     facts = {_title(mark): _summary(texts) for mark, texts in listed.items() if texts}
     if likelihoods := _likelihoods(layout, sets=False):
-        facts["Likelihoods"] = _summary(likelihoods, "; ")
+        facts["Likelihoods"] = _summary([text for _, text in likelihoods], "; ")
     if facts := facts | _totals(layout, result, bool(observed)) | _how(result):
         page.gap()
         page.facts(facts)
@@ -223,10 +224,10 @@ def _how(result: Result) -> _Facts:
     return facts
 
 
-def _likelihoods(layout: Layout, sets: bool) -> list[str]:
-    """Those that are sets of states, or the others."""
+def _likelihoods(layout: Layout, sets: bool) -> list[tuple[str, str]]:
+    """Those that are sets of states, or the others: the variable of each, and its text."""
     chosen = [(name, weights) for name, weights in layout.question.likelihoods if is_set(weights) == sets]
-    return [spelt(asking.variable(layout.model, name), name, weights) for name, weights in chosen]
+    return [(name, spelt(asking.variable(layout.model, name), name, weights)) for name, weights in chosen]
 
 
 def _weighted(layout: Layout) -> str:
