@@ -166,7 +166,7 @@ MANY = "".join(f"variable p{at} {{ type discrete [2] {{ x, y }}; }} " for at in 
             "past 134,217,728",
         ),
         ("m.bif", bif().encode("utf-16"), "not UTF-8"),
-        ("m.bif", gzip.compress(bif().encode())[:-20], "gzip data is damaged"),
+        ("m.bif", gzip.compress(bif().encode(), mtime=0)[:-20], "gzip data is damaged"),
         ("m.uai", "", ":1:1: the file is empty"),
         ("m.uai", "c only a comment", ":1:17: the file ends early; expected MARKOV or BAYES"),
         ("m.uai", UAI[:-5], ":13:44: the file ends early, in table 2"),
