@@ -19,6 +19,7 @@ QUANTIFIER_FREE = (
     "population-sweep example:smokers-drinkers -q 'smokes(x)' --size 300",
     "population-sweep example:fun-for -q 'funFor(x)' --size 1000000",
     "population-sweep example:abstract -q q --size 1000000000 --semantics mln,mean-field",
+    "population-sweep example:abstract -q q --size 100 --param a1=0..2:0.02 --semantics mln,rlr",
     "mpe example:abstract --size 1000 -e q=true",
     "bel example:grades -q 'grade(S3,C4)' --cases {cases}",
 )
@@ -36,6 +37,9 @@ FURTHER = (
     "bel example:smokers -q 'count(smokes)' --size 1000",
     "map example:smokers -q 'smokes(Ann)' --size 1000",
     "mpe example:smokers --size 300",
+    "mpe {models}/no-isolated-vertex.wf --size 300",
+    "mpe {models}/two-regular.wf --size 300",
+    "mpe {models}/smokers-with-a-friend.wf --size 40",
 )
 
 
