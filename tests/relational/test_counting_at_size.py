@@ -254,3 +254,28 @@ def test_different_evidence_on_everyone_beside_a_formula_of_three_variables():
     yes, no = np.poly(-odds) @ np.exp(1e-5 * np.arange(n + 1) ** 3), np.poly(-odds).sum()
     found = bn_cli.bel(model, ["q"], likelihoods=soft, options=LIFTED)
     assert found.marginals["q"]["false"] == pytest.approx(no / (yes + no), rel=1e-10)
+
+
+def test_the_tails_of_a_count_keep_their_odds_beside_huge_weights():
+    text = "population V\npredicate s(V)\npredicate c(V)\n1e12: s(x) -> c(x)\n0.3: c(x)\nhard: s(x) -> s(y)"
+    found = bn_cli.bel(at(text, 150), ["count(c)"], options=LIFTED).marginals["count(c)"]
+    assert found["1"] / found["0"] == pytest.approx(150 * math.exp(0.3), rel=1e-9)
+
+
+def test_exponents_past_64_bits():
+    n = 3_100_000_000
+    text = "population V {A, B}\npredicate a(V)\npredicate b(V)\npredicate q\npredicate f(V, V)\n"
+    text += "hard: !q <-> a(x) for y in V\nhard: (f(x, y) -> !a(x)) | !q\n-0.002: f(x, y) & a(x) | !b(y)"
+    text += "\n-1e9: !f(x, y) & !a(x) & q"
+    found = bn_cli.bel(at(text, n), ["b(A)"], {"count(b)": "<=4", "b(B)": "false"}, options=LIFTED)
+    assert found.marginals["b(A)"]["true"] == pytest.approx(4 / (n - 1), rel=1e-8)
+
+
+def test_likelihoods_on_everyone_beside_a_counting_quantifier():
+    n, text = 60, MAP + "predicate s(V)\n0.8: f(x, y) & s(x) & s(y)"
+    odds = [1 + at / 16 for at in range(n - 2)]
+    likelihoods = {f"s(V{at + 3})": [one, 1] for at, one in enumerate(odds)}
+    found = bn_cli.bel(at(text, n), ["count(s)"], likelihoods=likelihoods, options=LIFTED).marginals["count(s)"]
+    ways = np.poly([-1, -1, *np.negative(odds)])
+    weights = [ways[k] * (1 + k / n * math.expm1(0.8)) ** k for k in range(n + 1)]
+    assert [*found.values()] == pytest.approx(weights / np.sum(weights), rel=1e-9)

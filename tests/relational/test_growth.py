@@ -40,6 +40,12 @@ def test_a_shared_formula_need_not_drive_an_atom_to_0_or_1() -> None:
     assert curve.rows[-1].probability == pytest.approx(2 / 3)
 
 
+def test_a_closed_form_whose_terms_are_all_equal() -> None:
+    text = "population P\npopulation Q = 1\npredicate q\npredicate a(P)\npredicate b(P)\npredicate c(Q)\n"
+    text += "predicate g(P, Q)\nhard: (g(x, z) | !b(x)) <-> c(z)\n1: q & a(x)"
+    assert api.sweep(written(text), ["q"], sizes={"P": [5, 6]}).curves[0].growth == "tends to 1"
+
+
 def test_a_balanced_rlr_child_is_not_determined() -> None:
     model = example("abstract").with_parameters({"a3": 0})
     assert api.sweep(model, ["q"], sizes={"": [5, 6]}).curves[0].growth == "not determined"

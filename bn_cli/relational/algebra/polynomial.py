@@ -146,8 +146,9 @@ class Polynomial:
 
     def whole(self, counts: Values) -> Any:
         """The value of a polynomial that counts something. It is never rounded, and never overflows."""
-        if self.magnitude({symbol: float(np.max(np.abs(counts[symbol]))) for symbol in self.symbols}) > 2**57:
-            counts = {symbol: np.asarray(counts[symbol]).astype(object) for symbol in self.symbols}
+        most = {symbol: float(np.max(np.abs(counts[symbol]), initial=1)) for symbol in self.symbols}
+        if self.magnitude(most) > 2**57:  # NumPy would cast a lone int to 64 bits, but not an array of them
+            counts = {symbol: np.atleast_1d(counts[symbol]).astype(object) for symbol in self.symbols}
         denominator = DENOMINATOR // gcd(DENOMINATOR, *(round(one * DENOMINATOR) for one in self.terms.values()))
         total = self.value(counts, lambda coefficient: round(coefficient * denominator))
         return total // denominator if denominator > 1 else total

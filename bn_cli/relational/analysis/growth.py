@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ from bn_cli.relational.ground.needs import Needs
 from bn_cli.relational.lifted.building import schedules, sizes_folded_in
 from bn_cli.relational.lifted.logarithms import InDecimals
 from bn_cli.relational.lifted.relevance import relevant
-from bn_cli.relational.lifted.stages import Schedule
+from bn_cli.relational.lifted.stages import SOURCE, Schedule
 from bn_cli.relational.lifted.tables import NotLiftable
 from bn_cli.relational.mean_field import MeanField
 from bn_cli.relational.model import logic
@@ -106,12 +107,12 @@ def _log_terms(schedule: Schedule, population: str, sizes: range) -> list[list[D
         or any(one.rows > _MAX_TERMS for one in stages)
     ):
         raise NotLiftable("no closed form")
-    found = []
+    found, chunks = [], [(stage, rows) for stage in stages for rows in stage.chunks({}, 1)]
     for size in sizes:
         decimals = InDecimals(terms.weights, {**schedule.sizes, population: size})
-        constant = decimals.value(schedule.constant)
-        chunks = [decimals.terms(stage, rows) for stage in stages for rows in stage.chunks({}, 1)]
-        found.append(constant + np.concatenate(chunks or [np.zeros(0 if stages else 1, dtype=object)]))
+        constant = np.asarray(decimals.value(schedule.constant)).item()
+        logs = (np.broadcast_to(decimals.terms(stage, rows), len(rows[SOURCE])).tolist() for stage, rows in chunks)
+        found.append([constant + log for log in chain(*logs)] if stages else [constant])
     return list(np.transpose(found).tolist())
 
 

@@ -128,7 +128,7 @@ class _Merging:
     """The sum for each code of a stage, relative to its largest term. It starts from the logarithms `source`."""
 
     def __init__(self, stage: Stage, source: Array | Decimals, decimals: InDecimals, is_last: bool) -> None:
-        self._stage, self._source, self._decimals, self._is_last = stage, source, decimals, is_last
+        self._stage, self._source, self._decimals = stage, source, decimals
         self._doubles, self._before = _Doubles(decimals.weights, decimals.sizes), source.astype(float)
         self._maximises = maximises = decimals.weights.maximises
         factorials = 0 if maximises else sum(map(self._doubles.log_factorial, stage.urns))
@@ -137,6 +137,8 @@ class _Merging:
         # The rounding of many factorials averages out, and of log weights no larger than they are.
         self._averages_out = magnitude <= max(_SHARP, 4 * factorials) and stage.size == 1
         self._margin = (0 if maximises else _MARGIN) + self._is_blurred * magnitude * 1e-14
+        # This far below a histogram's peak, doubles give the log-odds to nine digits.
+        self._depth = self._margin + magnitude / _SHARP if is_last else inf
         self._tops, self._sums = np.full(stage.size, -inf), np.zeros(stage.size)
         self._kept: list[Rows] = []
 
@@ -148,8 +150,9 @@ class _Merging:
             near = np.flatnonzero(terms >= max(top - self._margin, least))
             tops[0], sums[0] = top, sums[0] * exp(tops[0] - top) + np.exp(terms[near] - top).sum()
         else:
-            near = np.flatnonzero(terms >= least)
-            before = tops[codes := self._stage.codes(rows)[near]]
+            codes = self._stage.codes(rows)
+            near = np.flatnonzero(terms >= np.maximum(tops[codes] - self._margin, least))
+            before = tops[codes := codes[near]]
             np.maximum.at(tops, codes, terms[near])
             sums[codes] *= np.exp(before - tops[codes])
             np.add.at(sums, codes, np.exp(terms[near] - tops[codes]))
@@ -159,10 +162,10 @@ class _Merging:
                 self._kept = [self._contenders()]
 
     def _contenders(self) -> Rows:
-        """The rows whose terms matter. Of a histogram, only for the counts that do."""
+        """The rows whose terms matter, of the codes whose sums doubles would blur."""
         rows = {column: np.concatenate([one[column] for one in self._kept]) for column in self._kept[0]}
         tops = self._tops[codes := self._stage.codes(rows)]
-        floor = self._tops.max() - self._margin if self._is_last else -inf
+        floor = self._tops.max() - self._depth
         near = np.flatnonzero((rows[_TERM] >= tops - self._margin) & (tops >= floor))
         return taken(rows, near if self._margin else _firsts(near, codes))
 

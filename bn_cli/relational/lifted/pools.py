@@ -83,6 +83,7 @@ class _Pooling:
         self._product = energy.product.substituted(self._emptied)
         self._urns: dict[Block, list[Urn]] = {block: [] for block in self._blocks}
         self._columns: dict[str, Sequence[str]] = {}
+        self._column_names: dict[frozenset[str], str] = {}
         self._members: dict[str | Demand | Polynomial, list[Polynomial]] = {}  # of pools, demands and shared weights
         self._factors: list[Polynomial] = []
         # Weights with negative powers that only the product's terms about these blocks make up for.
@@ -169,7 +170,8 @@ class _Pooling:
         total = Polynomial.sum(parts)
         if len(slots := [symbol for symbol in total.symbols if symbol.startswith("slot ")]) < 2:
             return total
-        self._columns[name := f"column {len(self._columns)}"] = slots
+        name = self._column_names.setdefault(frozenset(slots), f"column {len(self._columns)}")
+        self._columns[name] = slots
         return total.where(frozenset(slots).isdisjoint) + Polynomial.of(name)
 
     def sum(self) -> Sum:
@@ -198,10 +200,13 @@ class _Pooling:
                 places |= {slot: at for at, some in enumerate(sets) for head in some for slot in sizes[head].symbols}
             elif free := [head for head in heads if self._urns[block] and replacements[head].symbols]:
                 # Writing one count as what the others leave takes out the terms that all worlds share.
-                others = (replacements[head] for head in heads if head != free[-1])
-                replacements[free[-1]] = block.group.size - Polynomial.sum(others)
+                own = replacements[free[-1]]
+                missing = block.group.size - Polynomial.sum(replacements[head] for head in heads)
+                replacements[free[-1]] = own + missing
+                # Then the rows need not be told apart by its column.
+                replacements |= {one: Polynomial.of(one) + missing for one in own.symbols if one in self._columns}
         factors = [one.substituted(replacements) for one in (*shares, *self._factors)]
-        factors += _by_counts(numbers.substituted(replacements), weights.reads(Polynomial.sum(replacements.values())))
+        factors += _by_counts(numbers.substituted(replacements))
         # With the largest urn last, and constrained counts before the others, the totals settle the widest ranges.
         limited = Counter(slot for count in counts for one in count.symbols for slot in self._columns.get(one, [one]))
         urns = [
@@ -249,9 +254,9 @@ class _Pooling:
         return self._weights.simplified(numbers - across * crossing) + across * pairs
 
 
-def _by_counts(numbers: Polynomial, symbols: set[str]) -> list[Polynomial]:
+def _by_counts(numbers: Polynomial) -> list[Polynomial]:
     """A product of numbers, as a factor for each set of counts that an exponent depends on."""
-    counts = {symbol for symbol in symbols if symbol.startswith(("slot ", "column "))}
+    counts = {symbol for symbol in numbers.symbols if symbol.startswith(("slot ", "column "))}
     terms: dict[frozenset[str], list[Polynomial]] = {}
     for term in numbers.terms.items():
         terms.setdefault(frozenset(counts.intersection(term[0])), []).append(Polynomial([term]))

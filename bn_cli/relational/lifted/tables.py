@@ -44,7 +44,11 @@ class AtomTable:
         return AtomTable(tuple(atoms), tuple(spread.flat))
 
     def __hash__(self) -> int:
-        return hash(self.atoms)
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.atoms, self.entries))
 
     @cached_property
     def values(self) -> NDArray[Any]:
