@@ -97,10 +97,7 @@ def count_or_ground(
 
     try:
         pending = planners()
-        # Planning takes time for each sum, and several times as long for each quantifier.
-        is_deep = sum(len(rule.quantified) for rule in instance.model.rules) > _MANY_QUANTIFIERS
-        most = _SMALL_GROUNDING if len(pending) > _MANY_SUMS else _TINY_GROUNDING if is_deep else None
-        if not options.engine and most and is_small(instance, asked, most):
+        if not options.engine and _grounding_beats_planning(instance, asked, len(pending)):
             with suppress(OutOfReach):
                 return grounded_within(_QUICK_SECONDS)
         plans = []
@@ -110,8 +107,8 @@ def count_or_ground(
         seconds = sum(plan.seconds for plan in plans)
         is_hopeless = seconds > max(budget.seconds_left(), _QUICK_SECONDS)
         if not options.engine and (is_hopeless or (seconds > _INSTANT and is_small(instance, asked))):
-            with suppress(OutOfReach):  # a forecast may be far too low
-                if seconds <= _QUICK_SECONDS:
+            if seconds <= _QUICK_SECONDS:
+                with suppress(OutOfReach):  # a forecast may be far too low
                     quick = budget.child(_QUICK_SECONDS)
                     return counted([plan.run(quick) for plan in plans])
             with suppress(OutOfReach):
@@ -133,6 +130,14 @@ def count_or_ground(
         raise
     except OutOfReach as error:
         raise type(error)(f"{error}\nIt has to be grounded, because {reason}.") from None
+
+
+def _grounding_beats_planning(instance: Instance, asked: Sequence[Atom] | None, sums: int) -> bool:
+    """Planning takes time for each sum, and several times as long for each quantifier."""
+    if sums > _MANY_SUMS:
+        return is_small(instance, asked)
+    quantifiers = sum(len(rule.quantified) for rule in instance.model.rules)
+    return quantifiers > _MANY_QUANTIFIERS and is_small(instance, asked, _TINY_GROUNDING)
 
 
 def is_small(instance: Instance, asked: Sequence[Atom] | None, most: int = _SMALL_GROUNDING) -> bool:
@@ -198,7 +203,7 @@ def given_planner(
 
 
 def joint_planners(instance: Instance, atoms: Sequence[Atom]) -> list[Planner]:
-    """Planners for the log weights of the atoms' joint states, the last fastest, but for a common term."""
+    """Planners for the log weights of the atoms' joint states, up to a constant. The last atom changes fastest."""
     focus = [atom.predicate for atom in atoms]
     histogram = last if isinstance(last := focus[-1], CountVariable) else None
     fixed = atoms[:-1] if histogram else atoms

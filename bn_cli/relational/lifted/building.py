@@ -1,4 +1,4 @@
-"""From an instance to its energies. They hold for every size, so they are kept for the next."""
+"""From an instance to its sums over counts. Sizes are symbols in those, so they are cached for other sizes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -30,7 +30,7 @@ class _Task(NamedTuple):
     directed: bool
     findings: tuple[Finding, ...]
     counted: tuple[tuple[Predicate, int], ...]  # one-place predicates, each with a state
-    sizes: tuple[tuple[str, int], ...]  # as far as they matter
+    sizes: tuple[tuple[str, int], ...]  # capped at the largest threshold, unless the exact size matters
     maximises: bool
     tracks_all: bool  # also the counts over one-place atoms that quantifiers about the whole world need
 
@@ -42,7 +42,10 @@ def schedules(
     tracks_all: bool = False,
     growing: str | None = None,
 ) -> list[Schedule]:
-    """Sums that add up to Z under the evidence. Raises NotLiftable. With `growing`, only that one is pooled."""
+    """Sums that add up to Z under the evidence. Raises NotLiftable.
+
+    With `growing`, only the cells of that population are pooled.
+    """
     model, findings, counted, limits = normal_form(instance.model, instance.directed), [*instance.findings], [], []
     wanted = [(one.predicate, one.state, instance.limits(one)) for one in instance.constraints]
     for predicate, state, ends in (*wanted, *([(histogram.counted, histogram.state, None)] if histogram else ())):
@@ -64,9 +67,8 @@ def schedules(
         maximises,
         tracks_all,
     )
-    if isinstance(
-        found := _sums(task, tuple(sorted(instance.sizes, key=lambda name: -instance.sizes[name])), growing), str
-    ):
+    largest_first = tuple(sorted(instance.sizes, key=lambda name: -instance.sizes[name]))
+    if isinstance(found := _sums(task, largest_first, growing), str):
         raise NotLiftable(found)
     return [one for terms in found if not (one := Schedule(terms, instance.sizes, limits)).is_empty]
 
@@ -97,7 +99,7 @@ def _defined_by(count: Count, thresholds: tuple[int, ...]) -> Atom:
 @lru_cache(maxsize=128)
 @precisely
 def _sums(task: _Task, populations: Sequence[str], growing: str | None) -> list[Sum] | str:
-    """The sums, or why there are none."""
+    """The sums, or why there are none: as a string, because the cache would not keep an exception."""
     mentioned = dict.fromkeys(term for atom, _ in task.findings for term in atom.arguments)
     aggregates = task.directed and any(one.summed for rules in ownership(task.model).values() for one in rules)
     pinned = [*task.constants, *(mentioned if aggregates and len(mentioned) <= _WORTH_PINNING else ())]

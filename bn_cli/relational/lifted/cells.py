@@ -42,9 +42,8 @@ class Census:
         """The table's atoms, as those of first representatives, in lists that one block must hold together."""
         found: dict[Holder, list[Atom]] = {}
         for atom in dict.fromkeys(map(self._partition.canonical, table.atoms)):
-            found.setdefault(self._partition.owner(atom) if scope_of(atom.arguments) else _pinned(atom), []).append(
-                atom
-            )
+            holder = self._partition.owner(atom) if scope_of(atom.arguments) else _pinned(atom)
+            found.setdefault(holder, []).append(atom)
         return found
 
     def total(

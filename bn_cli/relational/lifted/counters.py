@@ -55,13 +55,10 @@ class Counters:
         for defined in (atom.predicate for atom in (*self._local, *self._local, *self._world)):
             assert isinstance(defined, Defined)
             volume = prod(sizes[variable.population] for variable in defined.count.variables)
-            degrees.append(
-                min([volume, *(last - (not maximises or defined in bounded) for last in defined.thresholds[-1:])])
-            )
-        if (
-            len(degrees) - self.width > _MAX_COUNTS
-            or prod(one + 1 for one in degrees[self.width :]) > _MAX_COEFFICIENTS
-        ):
+            has_witnesses = maximises and defined not in bounded
+            degrees.append(min([volume, *(last if has_witnesses else last - 1 for last in defined.thresholds[-1:])]))
+        distinct = degrees[self.width :]
+        if len(distinct) > _MAX_COUNTS or prod(one + 1 for one in distinct) > _MAX_COEFFICIENTS:
             raise NotLiftable("the counts to keep track of are too many or too large")
         self.weights = Weights(tuple(degrees), maximises)
         self.degrees = tuple(degrees)
@@ -82,7 +79,11 @@ class Counters:
         return Series(self.degrees, (((*origin[:place], each, *origin[place + 1 :]), one) for each in kept))
 
     def tables(self, atom: Atom, partition: EvidencePartition) -> Iterator[tuple[Scope, AtomTable]]:
-        """What ties a defined atom to its count. The first table tops just the right counts up to the degree."""
+        """The tables that tie a defined atom to its count.
+
+        The first has the power that each count which fits the atom's state lacks of the degree, so only those reach it.
+        The others add one to the count for each instance that holds.
+        """
         defined, own, one = atom.predicate, scope_of(atom.arguments), self.weights.one
         assert isinstance(defined, Defined)
         skolem, starts, never = Atom(defined.skolem, atom.arguments), (0, *defined.thresholds), Series(self.degrees)

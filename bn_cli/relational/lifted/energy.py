@@ -106,10 +106,12 @@ class Energy:
             self._private |= {cohort: [*(Counter(self.summed[cohort]) - common).elements()] for cohort in group.cohorts}
 
     def _seeing(self) -> Iterator[AtomTable]:
+        """The tables whose atoms an individual cannot sum out by itself."""
         counted = (one for some in self.parfactors.counts.values() for one in some)
         return (table for _, table in (*self.parfactors.products, *counted, *self._common))
 
     def _links(self) -> Iterator[Sequence[Atom | Group]]:
+        """Lists of what one block must hold together. A group stands for its members' tracked counts."""
         partition = self._partition
         counting = [group for group in partition.groups if any(self._counters.wanted(group.scope))]
         yield from ([group] for group in counting)
@@ -176,8 +178,8 @@ class Energy:
         residuals: dict[tuple[str, str], Series] = {}
         for scope, table in self._common:
             if not all(self._factors(entry).residual.is_one for entry in table.entries):
-                for atom in (atom for atom in table.atoms if not scope_of(atom.arguments)):
-                    raise DependsOn(atom)
+                if worldly := [atom for atom in table.atoms if not scope_of(atom.arguments)]:
+                    raise DependsOn(worldly[0])
                 first, second = (self._homes[self._partition.group(one)].cells for one in scope)
                 for pair in product(first, second):
                     states = {scope[:1]: first[pair[0]], scope[1:]: second[pair[1]]}

@@ -15,7 +15,8 @@ from bn_cli.relational.lifted.weights import Function, Margin, Softmax, Total, W
 _Value = TypeVar("_Value")
 _Powers: TypeAlias = dict[str, Any]  # the exponents of weights that may be zero
 
-_REPAID = Polynomial.of("own") + Polynomial.of("each") * Polynomial.of("times")
+# A weight's exponent, with what it gains from a power of a function that holds it. As a polynomial it cannot overflow.
+_WITH_INNER = Polynomial.of("own") + Polynomial.of("each") * Polynomial.of("times")
 
 
 class Evaluation(ABC, Generic[_Value]):
@@ -65,7 +66,7 @@ class Evaluation(ABC, Generic[_Value]):
         powers = {symbol: exponent.whole(self.counts) for symbol, exponent in exponents.items()}
         for symbol in exponents:
             for other, each in self._weight(symbol)[1].items():
-                powers[other] = _REPAID.whole({"own": powers.get(other, 0), "each": each, "times": powers[symbol]})
+                powers[other] = _WITH_INNER.whole({"own": powers.get(other, 0), "each": each, "times": powers[symbol]})
         return self.numbers(numbers), powers
 
     def _multiplied(self, value: _Value, powers: _Powers) -> _Value:
@@ -75,7 +76,7 @@ class Evaluation(ABC, Generic[_Value]):
         return value
 
     def _options(self, products: Sequence[Polynomial]) -> tuple[list[_Value], _Powers]:
-        """The values without the powers that all of them have, and those. So nothing is divided by what may be zero."""
+        """The values with their common powers factored out, and those powers. So no weight of zero is divided by."""
         splits = list(map(self._split, products))
         symbols = dict.fromkeys(symbol for _, powers in splits for symbol in powers)
         least = {one: reduce(np.minimum, [np.asarray(powers.get(one, 0)) for _, powers in splits]) for one in symbols}

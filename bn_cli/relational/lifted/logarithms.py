@@ -25,7 +25,7 @@ from bn_cli.relational.model.logic import Integers
 
 _SHARP = 2.0**20  # doubles hold log weights up to this to about 1e-10
 _FEW = 64  # terms, for which decimals cost little
-_HANDFUL = 8
+_HANDFUL = 8  # rows, which are always worked out in decimals
 _MAX_KEPT = 16  # chunks, before those that have been overtaken are dropped
 _MARGIN = 45.0  # terms this far below the largest add nothing
 _TABULATED = 2**12  # factorials
@@ -185,11 +185,8 @@ class _Merging:
             if not self._maximises and len(places) > 1:
                 shares = np.bincount(places, np.exp((terms - logs[places]).astype(float)))
                 logs[np.flatnonzero(shares)] += _to_decimals(np.log(shares[shares > 0]))
-        return (
-            codes,
-            logs,
-            taken(rows, _firsts(np.flatnonzero(terms == logs[places]), places)) if self._maximises else {},
-        )
+        best = taken(rows, _firsts(np.flatnonzero(terms == logs[places]), places)) if self._maximises else {}
+        return codes, logs, best
 
 
 def _firsts(chosen: Integers, codes: Integers) -> Integers:

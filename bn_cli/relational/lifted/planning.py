@@ -22,7 +22,7 @@ from bn_cli.relational.model.logic import Atom, CountVariable
 _Value = TypeVar("_Value")
 
 _QUICK_ENOUGH = 0.2  # seconds, for which no other sum is planned
-_TRACKING = (False, True)
+_TRACKING = (False, True)  # the values of `tracks_all` to try
 
 
 class Plan(NamedTuple, Generic[_Value]):

@@ -133,6 +133,7 @@ class _Pooling:
         return self._weights.simplified(moved - Polynomial(self._product.terms_with(head)))
 
     def _add_urns(self, block: Block) -> None:
+        """An urn for each cohort that has a choice, with a slot for each pool and demand."""
         slopes = {cell: self._slope(cell) for cell in block.cells}
         borrowing = {self._heads[cell] for cell, slope in slopes.items() if not all(map(is_number, slope.terms))}
         slots: dict[Cohort, dict[tuple[str, Demand | None], list[tuple[Polynomial, Polynomial]]]] = {
@@ -192,19 +193,13 @@ class _Pooling:
         counts = tuple(self._count([count.substituted(self._emptied).substituted(sizes)]) for count in energy.counts)
         parts, shares = self._parts(tied)
         numbers, replacements = self._product.where(is_number), {head: self._count([sizes[head]]) for head in sizes}
-        places: dict[str, int] = {}
+        places: dict[str, int] = {}  # of the slots, by the sets of a parting
         for block in self._blocks:
-            heads = [cell for cell in block.cells if cell in sizes]
             if parting := self._partings.get(block):
                 numbers, sets = self._parted(numbers, parting, block.group.size), parting.sets
                 places |= {slot: at for at, some in enumerate(sets) for head in some for slot in sizes[head].symbols}
-            elif free := [head for head in heads if self._urns[block] and replacements[head].symbols]:
-                # Writing one count as what the others leave takes out the terms that all worlds share.
-                own = replacements[free[-1]]
-                missing = block.group.size - Polynomial.sum(replacements[head] for head in heads)
-                replacements[free[-1]] = own + missing
-                # Then the rows need not be told apart by its column.
-                replacements |= {one: Polynomial.of(one) + missing for one in own.symbols if one in self._columns}
+            elif self._urns[block]:
+                replacements |= self._last_as_remainder(block, replacements)
         factors = [one.substituted(replacements) for one in (*shares, *self._factors)]
         factors += _by_counts(numbers.substituted(replacements))
         # With the largest urn last, and constrained counts before the others, the totals settle the widest ranges.
@@ -216,6 +211,17 @@ class _Pooling:
             for size, slots in self._urns[block]
         ]
         return Sum(energy, weights.substituted(replacements), urns, self._columns, [*filter(None, factors)], counts)
+
+    def _last_as_remainder(self, block: Block, counts: Mapping[str, Polynomial]) -> dict[str, Polynomial]:
+        """Replacements that write the count of one pool, and its column, as what the other pools leave.
+
+        That takes out the terms that all worlds share, and leaves one column fewer to tell rows apart.
+        """
+        heads = [cell for cell in block.cells if cell in counts]
+        last = next(head for head in reversed(heads) if counts[head].symbols)
+        zero = block.group.size - Polynomial.sum(counts[head] for head in heads)
+        columns = {one: Polynomial.of(one) + zero for one in counts[last].symbols if one in self._columns}
+        return columns | {last: counts[last] + zero}
 
     def _parts(self, tied: Sequence[tuple[Polynomial, list[Block]]]) -> tuple[list[list[Block]], list[Polynomial]]:
         """The blocks in independent parts, the largest first in each. And each part's tied factors as one."""

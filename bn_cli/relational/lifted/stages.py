@@ -127,6 +127,7 @@ class Schedule:
         return _Step(slot, order.columns[slot], bounds, [urn] * (order.ends[urn] == at), choices)
 
     def _stages(self) -> Iterator[Stage]:
+        """A stage ends where merging would at least halve the rows, where it has too many steps, and at the end."""
         order, limits = self._order, self._limits
         reach: dict[str, int] = {}  # the most that each column can be by now
         seen: set[tuple[str, str]] = set()
@@ -137,9 +138,8 @@ class Schedule:
             if steps and (is_due or (step and step.choices and rows >= _WORTH_MERGING)):
                 kept = {one: reach[one] + 1 for one in reach if order.needed[one] >= at or one == self._histogram}
                 if (codes := prod(kept.values())) <= (_MAX_MERGED if is_due else min(_MAX_MERGED, rows / 2)):
-                    yield Stage(
-                        steps, order.product(at - len(steps), at), urns, kept, codes, rows, {**self.sizes} | reach
-                    )
+                    product = order.product(at - len(steps), at)
+                    yield Stage(steps, product, urns, kept, codes, rows, {**self.sizes, **reach})
                     steps, urns, rows, reach = [], [], min(rows, codes), {one: reach[one] for one in kept}
             if not step:
                 return

@@ -5,6 +5,7 @@ The numbers are decimals if nothing cancels. Else they are balls, at rising prec
 """
 
 import decimal
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache, partial, reduce
@@ -74,9 +75,8 @@ class _Plain(Evaluation[Series]):
             if len(symbols) == 1:  # a count has few values
                 distinct, places = np.unique(counts[symbols[0]], return_inverse=True)
                 counts = {symbols[0]: distinct}
-            total = (
-                total * reduce(mul, (self._powers(base, exponent.whole(counts)) for base, exponent in pieces))[places]
-            )
+            factors = (self._powers(base, exponent.whole(counts)) for base, exponent in pieces)
+            total = total * reduce(mul, factors)[places]
             self._poll()
         return self._one.constant(total)
 
@@ -151,16 +151,14 @@ def plain_sums(schedule: Schedule, number: Callable[[Any], Any], bits: int, budg
     plain, codes, columns = _Plain(schedule, number, budget), np.zeros(1, dtype=np.int64), Rows()
     values, done, total = plain.value(schedule.constant), 0, sum(stage.rows for stage in schedule.stages)
     for stage in schedule.stages:
-        sums: dict[tuple[int, ...], Numbers] = {}
+        sums = defaultdict[Exponents, Numbers](partial(np.zeros, stage.size, object))
         is_reached, is_single = np.zeros(stage.size, dtype=bool), len(codes) == 1
         for rows in stage.chunks(columns, len(codes)):
             budget.poll("Counting", min(done / total, 1))
             terms, places = plain.terms(stage, rows), stage.codes(rows)
             source = ((key, one[rows[SOURCE]]) for key, one in values.terms.items())
             for key, each in (terms if is_single else terms * Series(terms.degrees, source)).terms.items():
-                np.add.at(
-                    sums[key] if key in sums else sums.setdefault(key, np.zeros(stage.size, object)), places, each
-                )
+                np.add.at(sums[key], places, each)
             is_reached[places], done = True, done + len(places)
         if not len(codes := np.flatnonzero(is_reached)):
             return {}
@@ -186,7 +184,7 @@ def greatest(schedule: Schedule, budget: Budget) -> Scored:
 
 
 def log_totals(totals: Callable[[Callable[[Any], Any], int], list[Any]], is_signed: bool) -> list[Decimal]:
-    """The logarithms of some totals, which can be worked out in any kind of number of so many bits."""
+    """The logarithms of some totals. `totals` takes a conversion from exact numbers, and the bits of its results."""
     if not is_signed:
         try:
             with decimal.localcontext() as context:

@@ -67,16 +67,12 @@ class World:
             else:
                 self._keep((), [note])
         for turn in turns:
-            first, partners = (
-                demands[turn.choice].pop(),
-                [(demands[one.choice[0]].pop(), one) for one in notes(turn.within)],
-            )
+            first = demands[turn.choice].pop()
+            partners = [(demands[one.choice[0]].pop(), one) for one in notes(turn.within)]
             for partner, ((demand, gains), exponents, _) in partners:
                 exponents = gains + exponents[2 * self._width :]
-                self._matched[first + partner], self._matched[partner + first] = (
-                    exponents,
-                    swapped(exponents, self._width),
-                )
+                self._matched[first + partner] = exponents
+                self._matched[partner + first] = swapped(exponents, self._width)
                 left = tuple(map(sub, demand.counts, gains[self._width :]))
                 demands.setdefault(self._energy.residuals.demand(demand.kind, left), []).append(partner)
 
@@ -85,7 +81,7 @@ class World:
             self._terms.setdefault((who, symbol), []).append(exponents)
 
     def states(self) -> Iterator[tuple[Atom, int]]:
-        """Of every atom, among them those that define counts."""
+        """The state of every atom, even of those that the normal form added."""
         kinds: dict[_People, int] = {}
         self._kinds: list[_States] = []
         numbers: dict[_States, int] = {}
@@ -129,7 +125,7 @@ class World:
         return known
 
     def _find_draws(self, scope: Scope, cohort: Cohort | None, kinds: Sequence[int]) -> list[tuple[int | None, str]]:
-        """The series of these individuals, each with whose terms it takes: one's of them, or the world's."""
+        """The symbols of these individuals' series, each with the place of its terms' owner: None for the world."""
         weights, known, draws = self._energy.weights, self._known(scope, kinds), []
         for table in self._energy.summed[cohort or scope]:
             common, sides, _ = self._parfactors.counters.factors(table.entry(known))
