@@ -279,3 +279,17 @@ def test_likelihoods_on_everyone_beside_a_counting_quantifier():
     ways = np.poly([-1, -1, *np.negative(odds)])
     weights = [ways[k] * (1 + k / n * math.expm1(0.8)) ** k for k in range(n + 1)]
     assert [*found.values()] == pytest.approx(weights / np.sum(weights), rel=1e-9)
+
+
+def test_the_factorials_of_a_huge_population_are_held_against_the_memory_limit():
+    model = at("population V\npredicate s(V)\npredicate f(V, V)\n1: !s(x) -> exists y: f(x, y)", 4 * 10**9)
+    likelihoods = {f"s(V{at})": [at, 2] for at in range(1, 19)}
+    with pytest.raises(OutOfReach, match="memory"):
+        bn_cli.bel(model, ["s(V20)"], {"count(s)": "<=4"}, likelihoods=likelihoods, options=LIFTED)
+
+
+def test_merged_rows_are_held_against_the_memory_limit():
+    text = "population V\npredicate c(V) in {R, G, B, K, W}\n"
+    text += "".join(f"-1: c(x) = {colour} & c(y) = {colour}\n" for colour in "RGBKW")
+    with pytest.raises(OutOfReach, match="counting needs"):
+        bn_cli.pr(at(text, 6000), options=Options(engine="lifted", threads=1, memory=resident_bytes() + 2**24))

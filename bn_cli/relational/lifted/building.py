@@ -146,7 +146,8 @@ def _energy(task: _Task, partition: EvidencePartition, atoms: Sequence[Atom], kn
             variables = len(scope_of(atom.arguments)) + len(defined.count.variables)
             if variables > 2 and atom.arguments:
                 raise NotLiftable(f"{defined.origin} has more than two logical variables at once")
-            tracked += [atom] * (task.tracks_all or variables > 1)
+            if task.tracks_all or variables > 1:
+                tracked.append(atom)
     bounded = {*_bounded(task.model), *(atom.predicate for atom, state in known.items() if state < _last(atom))}
     parfactors = Parfactors(partition, atoms, Counters(tracked, sizes, task.maximises, bounded), known)
     if task.directed:

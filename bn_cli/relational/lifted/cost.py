@@ -19,7 +19,7 @@ def seconds(schedule: Schedule) -> float:
         if in_series:
             total += stage.rows * (len(stage.steps) + monomials / 4 + 10 * others * comb(schedule.coefficients + 1, 2))
         else:
-            total += stage.rows * (8 * len(stage.steps) + 3 * monomials + 40 * others + 30 * bool(stage.kept))
+            total += stage.rows * (8 * len(stage.steps) + 3 * monomials + 40 * others + (30 if stage.kept else 0))
     for function in weights.functions.values():
         if isinstance(function, Matching):
             total += min(_moves(function, schedule), 10**100) * _OPERATIONS_PER_MOVE

@@ -99,7 +99,8 @@ class Evaluation(ABC, Generic[_Value]):
                         raise no_value(predicate)
                     value = self.share(options[state], options)
                 case Margin((margin,)):
-                    value = self._multiplied(self.numbers(Polynomial()), {BROKEN: 1 * (margin.whole(self.counts) < 0)})
+                    broken = np.where(margin.whole(self.counts) < 0, 1, 0)
+                    value = self._multiplied(self.numbers(Polynomial()), {BROKEN: broken})
                 case _:
                     value = self.individual(function)
             self._known[symbol] = value, shared

@@ -5,10 +5,11 @@ out again in decimals.
 """
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cache, reduce
 from math import exp, inf, lgamma, log, pi
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ _HANDFUL = 8  # rows, which are always worked out in decimals
 _MAX_KEPT = 16  # chunks, before those that have been overtaken are dropped
 _MARGIN = 45.0  # terms this far below the largest add nothing
 _TABULATED = 2**12  # factorials
+_DECIMAL_CHUNK = 2**11  # rows
+_BYTES_PER_DECIMAL = 140
+_WORTH_CHECKING = 2**20  # bytes
 _TERM = "term"  # one more column
 
 _to_decimals = np.frompyfunc(Decimal, 1, 1)
@@ -105,7 +109,7 @@ def log_sums(schedule: Schedule, budget: Budget) -> tuple[dict[int, Decimal], li
     logs: Array | Decimals = np.zeros(1)
     done, total = 0, sum(stage.rows for stage in stages)
     for stage in stages if offset > LOG_ZERO else ():
-        merging = _Merging(stage, logs, decimals, is_last=stage is stages[-1])
+        merging = _Merging(stage, logs, decimals, budget, is_last=stage is stages[-1])
         for rows in stage.chunks(columns, len(codes)):
             budget.poll("Counting", min(done / total, 1))
             merging.add(rows)
@@ -127,8 +131,11 @@ def log_sums(schedule: Schedule, budget: Budget) -> tuple[dict[int, Decimal], li
 class _Merging:
     """The sum for each code of a stage, relative to its largest term. It starts from the logarithms `source`."""
 
-    def __init__(self, stage: Stage, source: Array | Decimals, decimals: InDecimals, is_last: bool) -> None:
-        self._stage, self._source, self._decimals = stage, source, decimals
+    def __init__(
+        self, stage: Stage, source: Array | Decimals, decimals: InDecimals, budget: Budget, is_last: bool
+    ) -> None:
+        self._stage, self._source, self._decimals, self._budget = stage, source, decimals, budget
+        self._require(stage.size * 8 * (4 + len(stage.kept)))
         self._doubles, self._before = _Doubles(decimals.weights, decimals.sizes), source.astype(float)
         self._maximises = maximises = decimals.weights.maximises
         factorials = 0 if maximises else sum(map(self._doubles.log_factorial, stage.urns))
@@ -161,8 +168,13 @@ class _Merging:
             if len(self._kept) > _MAX_KEPT + len(self._kept[0][SOURCE]) // len(terms):
                 self._kept = [self._contenders()]
 
+    def _require(self, size: int) -> None:
+        if size > _WORTH_CHECKING:
+            self._budget.require(size, "counting", "try smaller `sizes`")
+
     def _contenders(self) -> Rows:
         """The rows whose terms matter, of the codes whose sums doubles would blur."""
+        self._require(2 * sum(counts.nbytes for one in self._kept for counts in one.values()))
         rows = {column: np.concatenate([one[column] for one in self._kept]) for column in self._kept[0]}
         tops = self._tops[codes := self._stage.codes(rows)]
         floor = self._tops.max() - self._depth
@@ -178,15 +190,22 @@ class _Merging:
         rows = self._contenders()
         places, terms = codes.searchsorted(self._stage.codes(rows)), rows[_TERM]
         if self._is_blurred and (len(places) <= _FEW or not self._averages_out):
-            terms = self._decimals.terms(self._stage, rows) + _to_decimals(self._source[rows[SOURCE]])
+            self._require((len(places) + 3 * len(codes)) * _BYTES_PER_DECIMAL)
+            terms = np.concatenate([*self._in_decimals(rows)])
             logs = _to_decimals(logs)
             logs[places] = LOG_ZERO
             np.maximum.at(logs, places, terms)
             if not self._maximises and len(places) > 1:
-                shares = np.bincount(places, np.exp((terms - logs[places]).astype(float)))
+                shares = np.bincount(places, np.exp(np.fromiter(map(sub, terms, logs[places]), float)))
                 logs[np.flatnonzero(shares)] += _to_decimals(np.log(shares[shares > 0]))
         best = taken(rows, _firsts(np.flatnonzero(terms == logs[places]), places)) if self._maximises else {}
         return codes, logs, best
+
+    def _in_decimals(self, rows: Rows) -> Iterator[Decimals]:
+        for start in range(0, len(rows[SOURCE]), _DECIMAL_CHUNK):
+            self._budget.poll("Counting")
+            some = taken(rows, slice(start, start + _DECIMAL_CHUNK))
+            yield self._decimals.terms(self._stage, some) + _to_decimals(self._source[some[SOURCE]])
 
 
 def _firsts(chosen: Integers, codes: Integers) -> Integers:

@@ -84,7 +84,7 @@ def _log_values(bins: int, found: Sequence[Schedule], budget: Budget) -> list[De
     def totals(number: Callable[[Any], Any], bits: int) -> list[Any]:
         return binned((plain_sums(one, number, bits, budget) for one in found), add, 0)
 
-    return log_totals(totals, any(one.sum.is_signed for one in found))
+    return log_totals(totals, any(one.sum.is_signed for one in found), budget)
 
 
 @precisely

@@ -121,10 +121,10 @@ class Schedule:
     def _step(self, at: int) -> _Step:
         order, limits = self._order, self._limits
         urn, slot = order.slots[at]
-        limited = (column for column in order.columns[slot] if column in limits)
-        bounds = [(column, limits[column][0] * (order.ends[column] == at), limits[column][1]) for column in limited]
+        limited = {column: limits[column] for column in order.columns[slot] if column in limits}
+        bounds = [(column, least if order.ends[column] == at else 0, most) for column, (least, most) in limited.items()]
         choices = min([most - least for _, least, most in bounds])
-        return _Step(slot, order.columns[slot], bounds, [urn] * (order.ends[urn] == at), choices)
+        return _Step(slot, order.columns[slot], bounds, [urn] if order.ends[urn] == at else [], choices)
 
     def _stages(self) -> Iterator[Stage]:
         """A stage ends where merging would at least halve the rows, where it has too many steps, and at the end."""
@@ -194,5 +194,5 @@ def _ranges(rows: Rows, least: Integers, most: Integers) -> Iterator[tuple[Rows,
         yield {column: counts[some].repeat(widths) for column, counts in rows.items()}, values
 
 
-def taken(rows: Rows, chosen: NDArray[Any]) -> Rows:
+def taken(rows: Rows, chosen: NDArray[Any] | slice) -> Rows:
     return {column: counts[chosen] for column, counts in rows.items()}

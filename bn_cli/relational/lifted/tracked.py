@@ -42,8 +42,7 @@ class _Plain(Evaluation[Series]):
         self._one = self.weights.one.mapped(number)
         self._unit = np.array([*self._one.terms.values()], dtype=object)
         self._pieces, self._matchings = cache(self._find_pieces), cache(self._start_matchings)
-        urns = () if self.weights.maximises else (size for stage in schedule.stages for size in stage.urns)
-        largest = max(urns, default=0)
+        largest = _factorials_needed(schedule)
         self._factorials = np.multiply.accumulate(np.array([*self._unit, *range(1, largest + 1)], dtype=object))
 
     def _find_pieces(self, product: Polynomial) -> dict[tuple[str, ...], list[tuple[Any, Polynomial]]]:
@@ -141,10 +140,15 @@ class _Plain(Evaluation[Series]):
         )
 
 
+def _factorials_needed(schedule: Schedule) -> int:
+    sizes = (size for stage in schedule.stages for size in stage.urns)
+    return 0 if schedule.sum.weights.maximises else max(sizes, default=0)
+
+
 def plain_sums(schedule: Schedule, number: Callable[[Any], Any], bits: int, budget: Budget) -> dict[int, Any]:
     """The sum for each code of the last stage, or for each value of a tracked count that has no thresholds."""
-    numbers = sum(
-        (min(stage.rows, CHUNK) * _ARRAYS_AT_ONCE + stage.size) * schedule.coefficients + sum(stage.urns)
+    numbers = _factorials_needed(schedule) + sum(
+        (min(stage.rows, CHUNK) * _ARRAYS_AT_ONCE + stage.size) * schedule.coefficients
         for stage in sorted(schedule.stages, key=lambda stage: stage.size)[-2:]
     )
     budget.require(numbers * (100 + bits // 8), "counting", "try smaller `sizes`")
@@ -183,7 +187,9 @@ def greatest(schedule: Schedule, budget: Budget) -> Scored:
     return cast(Scored, total.terms[total.origin][0])
 
 
-def log_totals(totals: Callable[[Callable[[Any], Any], int], list[Any]], is_signed: bool) -> list[Decimal]:
+def log_totals(
+    totals: Callable[[Callable[[Any], Any], int], list[Any]], is_signed: bool, budget: Budget
+) -> list[Decimal]:
     """The logarithms of some totals. `totals` takes a conversion from exact numbers, and the bits of its results."""
     if not is_signed:
         try:
@@ -200,6 +206,7 @@ def log_totals(totals: Callable[[Callable[[Any], Any], int], list[Any]], is_sign
 
     bits, residues, field = _FIRST_PRECISION, None, flint.fmpz_mod_ctx(PRIME)
     while True:
+        started = budget.clock()
         with flint.ctx.workprec(bits):
             balls = list(map(flint.arb, totals(evaluator(flint.arb), bits)))
         if residues is None and bits > _FIRST_PRECISION and not all(ball > 0 or ball.is_zero() for ball in balls):
@@ -211,7 +218,10 @@ def log_totals(totals: Callable[[Callable[[Any], Any], int], list[Any]], is_sign
         accuracy = min((ball.rel_accuracy_bits() for ball in possible.values()), default=bits)
         if accuracy >= _ACCURACY:
             break
-        bits = bits + 2 * _ACCURACY - accuracy if accuracy > 0 else 3 * bits
+        more = bits + 2 * _ACCURACY - accuracy if accuracy > 0 else 3 * bits
+        if (budget.clock() - started) * more / bits > budget.seconds_left():  # a long operation cannot be stopped
+            raise budget.out_of_time()
+        bits = more
     with flint.ctx.workprec(_LOG_PRECISION):
         logs = {at: Decimal(ball.mid().log().str(60, radius=False)) for at, ball in possible.items()}
     return [logs.get(at, LOG_ZERO) for at in range(len(balls))]
