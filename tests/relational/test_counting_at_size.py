@@ -293,3 +293,27 @@ def test_merged_rows_are_held_against_the_memory_limit():
     text += "".join(f"-1: c(x) = {colour} & c(y) = {colour}\n" for colour in "RGBKW")
     with pytest.raises(OutOfReach, match="counting needs"):
         bn_cli.pr(at(text, 6000), options=Options(engine="lifted", threads=1, memory=resident_bytes() + 2**24))
+
+
+def test_a_bound_on_a_count_shortens_the_sum_over_its_parts():
+    text = "population V\npredicate a(V)\npredicate b(V)\n0.01: a(x) & a(y)\n0.01: b(x) & b(y)\n1: a(x) & b(x)"
+    n, likelihoods = 400, {f"a(V{at})": [at, 100] for at in range(1, 201)}
+    found = bn_cli.bel(
+        at(text, n), ["a(V400)"], {"count(a)": "<=1", "count(b)": "<=1"}, likelihoods=likelihoods, options=LIFTED
+    )
+    pull, odds = math.exp(0.01), 200 + 201
+    one = pull * (1 + pull * (n - 1 + math.e))
+    assert found.marginals["a(V400)"]["true"] == pytest.approx(one / (1 + n * pull + odds * one), rel=1e-9)
+
+
+def test_a_state_that_is_plainly_impossible_takes_no_time():
+    text = "population V\npredicate q\npredicate a(V)\npredicate b(V)\npredicate f(V, V)\n"
+    text += "hard: q & a(x)\n-0.7: !f(x, y) & a(x) -> b(y)"
+    found = bn_cli.bel(at(text, 10**10), ["q"], options=Options(engine="lifted", time_limit=5))
+    assert found.marginals["q"]["true"] == 1
+
+
+def test_formulae_that_a_parent_settles_beside_one_that_it_does_not():
+    text = "population V {A}\npredicate q\npredicate b(V) given q\n0.1: b(x) | q\n0.2: b(x) | q\n0.3: b(x) | !q"
+    found = bn_cli.bel(at(text, 3), ["b(A)"], {"q": "true"}, options=LIFTED)
+    assert found.marginals["b(A)"]["true"] == pytest.approx(1 / (1 + math.exp(-0.3)))

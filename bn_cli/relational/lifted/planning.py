@@ -52,7 +52,7 @@ def _quickest(
     plans, reasons = [], []
     for tracks_all in _TRACKING:
         try:
-            found = scheduled(tracks_all)
+            found = [one for one in scheduled(tracks_all) if not one.is_zero]
             if any(one.sum.is_signed for one in found) and find_spec("flint") is None:
                 raise NeedsFlint
         except NotLiftable as error:

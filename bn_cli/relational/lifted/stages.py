@@ -73,6 +73,9 @@ class _Order:
         positions = {slot: at for at, (_, slot) in enumerate(self.slots)}
         self.ends = {column: max(map(positions.__getitem__, slots)) for column, slots in columns.items()}
         self.counted = [next(filter(columns.__contains__, count.symbols), None) for count in terms.counts]
+        wholes = {column: {*columns[column]} for column in self.counted if column}
+        # The counts that each column is a part of, whose limits are therefore its own.
+        self.within = {one: [whole for whole in wholes if wholes[whole] >= {*slots}] for one, slots in columns.items()}
         self.needed = {column: self.ends[column] for column in (*positions, *dict(self.slots), *self.counted) if column}
         self._due: dict[int, list[Polynomial]] = {}
         for factor in terms.factors:
@@ -85,6 +88,9 @@ class _Order:
             for slot in columns[column]:
                 self.columns[slot].append(column)
         self.product = cache(self._product)
+        # How many hard formulae every world breaks. A function could cancel some, so factors with one do not tell.
+        plain = (one for one in self._due.get(-1, ()) if terms.weights.functions.keys().isdisjoint(one.symbols))
+        self.broken = Polynomial.sum(one.broken for one in plain)
 
     def _product(self, start: int, stop: int) -> Polynomial:
         return Polynomial.sum(factor for at in range(start, stop) for factor in self._due.get(at, ()))
@@ -111,6 +117,11 @@ class Schedule:
             least, most = max(least, limits[at][0] - fixed), min(most, limits[at][1] - fixed)
             self._limits[column or ""], self.is_empty = (least, most), self.is_empty or least > most
         self.stages = [] if self.is_empty else list(self._stages())
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether it is plain, without summing, that no world is possible at these sizes."""
+        return bool(self._order.broken and self._order.broken.whole(self.sizes) > 0)
 
     @property
     def coefficients(self) -> int:
@@ -148,7 +159,8 @@ class Schedule:
                 urns, free = [*urns, size], 0
             for column in (column for column in step.columns if (column, urn) not in seen):
                 seen.add((column, urn))
-                reach[column] = min(reach.get(column, 0) + size, limits.get(column, (0, _HOPELESS))[1])
+                caps = (limits[one][1] for one in (column, *order.within[column]) if one in limits)
+                reach[column] = min([reach.get(column, 0) + size, *caps])
             steps.append(step)
             if step.choices:
                 free += 1

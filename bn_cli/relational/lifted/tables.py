@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from operator import mul
 from typing import Any
 
 import numpy as np
@@ -88,7 +87,7 @@ def states_of(atoms: Iterable[Atom], known: Mapping[Atom, int]) -> tuple[list[At
 def joined(tables: Sequence[AtomTable], last: Atom, one: object) -> AtomTable:
     """The product of the tables, with this atom on its last axis."""
     atoms, states = states_of([*(atom for table in tables for atom in table.atoms if atom != last), last], {})
-    return AtomTable.over(atoms, reduce(mul, [table.at(states) for table in tables]) if tables else one)
+    return AtomTable.over(atoms, reduce(np.multiply, [table.at(states) for table in tables]) if tables else one)
 
 
 def summed_out(tables: Iterable[AtomTable], atoms: Iterable[Atom], one: object) -> list[AtomTable]:
