@@ -94,8 +94,18 @@ def naming_a_clash(model: Model, question: Question, options: Options, budget: B
 
         decisions = [model.variables[one.variable] for one in model.decisions] if isinstance(model, Network) else []
         with suppress(InputError, OutOfReach):
-            raise clash(plain(model, question), partial(variable, model), decisions, log10_pr) from None
+            raise clash(
+                plain(model, question), partial(variable, model), decisions, log10_pr, _background(model)
+            ) from None
         raise
+
+
+def _background(model: Model) -> str:
+    if isinstance(model, Network):
+        return ""
+    if model.facts or model.closed:
+        return "the facts of the .db file, by which an atom of a closed predicate is false unless it is listed"
+    return "its own observations" if model.observations else ""
 
 
 def prepared(

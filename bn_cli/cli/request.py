@@ -41,7 +41,6 @@ class Request(Arguments):
     @cached_property
     def options(self) -> Options:
         settings: dict[str, Any] = {one.name: getattr(self, one.name, None) for one in fields(Options)}
-        settings["patience"] = self.time_limit or Options.patience  # who names a limit is prepared to wait that long
         settings["trace"] = None
         if self.trace:
             from bn_cli.cli.writers.trace import show_trace

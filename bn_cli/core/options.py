@@ -22,7 +22,7 @@ class Options:
     max_width: int | None = None
     memory: int | None = None  # bytes for the whole process; by default, most of what is available
     time_limit: float | None = None  # seconds for each call; by default an hour, and a minute for approximations
-    patience: float = 25.0  # seconds for a search that cannot predict its time, where elimination is out of reach
+    patience: float | None = None  # seconds for a search that cannot predict its time; by default `time_limit`, or 25
     approximate: bool = False
     backend: str | None = None  # native where it is installed, else numpy
     threads: int | None = None  # by default, one for each processor that the process may use

@@ -22,7 +22,7 @@ from bn_cli.engines.table import ELIMINATION, ENGINES
 from bn_cli.engines.turns import Turns
 from bn_cli.errors import ImpossibleEvidence, OutOfReach
 
-_APPROXIMATION_SECONDS = 60.0  # where the user gives no time limit
+_SEARCH_SECONDS, _APPROXIMATION_SECONDS = 25.0, 60.0  # where the user gives no time limit
 _CHILD_DELAY = 0.7  # seconds before a child process starts: by then the order search has made most instances quick
 _TIME_TO_ANSWER = 0.08  # the share of the time limit in which an approximation is put together and written
 _MAX_TIME_TO_ANSWER = 2.0
@@ -69,12 +69,13 @@ class _Entrant:
 def race(names: Sequence[str], subproblem: Subproblem, budget: Budget) -> Iterator[Answer]:
     """Better and better answers; without `approximate`, just the exact one. Raises OutOfReach if there is none."""
     options, started = subproblem.problem.options, budget.clock()
-    budget, patience = replace(budget, cancellation=Event()), options.patience
+    budget = replace(budget, cancellation=Event())
     is_exact = {name: subproblem.goal in ENGINES[name].exact for name in names}
     if options.approximate and not all(is_exact.values()):
         budget = budget.child(budget.seconds_left() - min(_TIME_TO_ANSWER * budget.time_limit, _MAX_TIME_TO_ANSWER))
-    if options.approximate:
-        patience = _APPROXIMATION_SECONDS if options.time_limit is None else options.time_limit
+    patience = options.time_limit if options.approximate or options.patience is None else options.patience
+    if patience is None:
+        patience = _APPROXIMATION_SECONDS if options.approximate else _SEARCH_SECONDS
     incumbent = Incumbent(subproblem.part.task, _plain_bound(subproblem.part))
     entrants = [
         _Entrant(name, subproblem, incumbent, budget if is_exact[name] else budget.child(patience)) for name in names

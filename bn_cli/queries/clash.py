@@ -14,8 +14,12 @@ def clash(
     find: Callable[[str], Variable | None],
     decisions: Collection[Variable],
     log10_pr: Callable[[Question], float],
+    background: str,
 ) -> ImpossibleEvidence:
-    """Names findings that are impossible together, none of which can be spared (QuickXplain; Junker, 2004)."""
+    """Names findings that are impossible together, none of which can be spared (QuickXplain; Junker, 2004).
+
+    The `background` is any evidence that comes with the model.
+    """
     settings = [pair for pair in question.evidence if decisions and find(pair[0]) in decisions]
     hard, soft = [pair for pair in question.evidence if pair not in settings], question.likelihoods
 
@@ -39,7 +43,8 @@ def clash(
     labels = [f"{name}={state}" for name, state in hard] + [spelt(find(name), name, weights) for name, weights in soft]
     if not is_impossible(every := list(range(len(labels)))):  # the cause lies elsewhere, as in a closed predicate
         return ImpossibleEvidence()
-    if not (found := [labels[at] for at in needed([], every, True)]):
+    found = [labels[at] for at in needed([], every, True)] or [background]
+    if not any(found):
         return ImpossibleEvidence("the model gives every assignment the weight zero, whatever the evidence")
     cause = f"{listing(found, 50)} cannot hold together" if found[1:] else f"the model rules out {found[0]}"
     return ImpossibleEvidence(f"the evidence is impossible: {cause}")

@@ -21,7 +21,7 @@ _BYTES_PER_ENTRY = 200  # while a table becomes text
 def format_for(path: str, named: str | None) -> str:
     chosen = named or extension(path)[1:]
     if (chosen := _ALIASES.get(chosen, chosen)) not in FORMATS:
-        raise InputError(f"cannot tell the format from {named or path}; end it in .{', .'.join(FORMATS)}, or give `to`")
+        raise InputError(f"{named or path} names no format that can be written; give `to` one of {', '.join(FORMATS)}")
     return chosen
 
 

@@ -163,3 +163,9 @@ def test_exactly_one_is_a_variable_with_many_states():
     assert found.stats.width <= 2
     two = read("a = {1, 2}\nb = {1, 2, 3}\nc = {1, 2, 3, 4}\nAt(a, b!, c!)")
     assert bn_cli.pr(two).log10_z == pytest.approx(math.log10(12**2))
+
+
+def test_impossible_facts_are_blamed_on_the_database() -> None:
+    model = read("Smokes(person)\nFriends(person, person)\nFriends(x, y) => Friends(y, x).", "Friends(Anna, Bob)")
+    with pytest.raises(bn_cli.ImpossibleEvidence, match=r"the facts of the \.db file.*closed predicate"):
+        bn_cli.bel(model, ["Smokes"])
