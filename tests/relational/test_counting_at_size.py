@@ -317,3 +317,14 @@ def test_formulae_that_a_parent_settles_beside_one_that_it_does_not():
     text = "population V {A}\npredicate q\npredicate b(V) given q\n0.1: b(x) | q\n0.2: b(x) | q\n0.3: b(x) | !q"
     found = bn_cli.bel(at(text, 3), ["b(A)"], {"q": "true"}, options=LIFTED)
     assert found.marginals["b(A)"]["true"] == pytest.approx(1 / (1 + math.exp(-0.3)))
+
+
+@pytest.mark.parametrize(("soft", "other"), ["ab", "ba"])
+def test_different_evidence_on_everyone_at_one_end_of_a_relation(soft, other):
+    n, odds, gain = 150, np.linspace(0.2, 3, 150), (1 + math.exp(0.01)) / 2
+    text = "population V\npredicate a(V)\npredicate b(V)\npredicate f(V, V)\n0.01: f(x, y) & b(x) & a(y)"
+    likelihoods = {f"{soft}(V{number + 1})": [one, 1] for number, one in enumerate(odds)}
+    pulls = gain ** np.arange(n + 1)  # on each of the others, by the count
+    weights = np.poly(-odds) * (1 + pulls) ** n
+    found = bn_cli.bel(at(text, n), [f"{other}(V1)"], likelihoods=likelihoods, options=LIFTED)
+    assert found.marginals[f"{other}(V1)"]["false"] == pytest.approx(weights @ (1 / (1 + pulls)) / weights.sum())

@@ -92,3 +92,9 @@ def test_random_models(semantics, monkeypatch):
                 error.add_note(f"seed {seed}:\n{RandomModel(seed, semantics == 'rlr', True).text}")
                 raise
     assert engines["lifted"] > 0.7 * engines.total() > MODELS
+
+
+def test_weights_of_opposite_sign_do_not_pass_for_equal(monkeypatch):
+    """In this model one tracked count depends on another, and their differences are a weight and its negative."""
+    monkeypatch.setattr(planning, "_TRACKING", [True])
+    assert "lifted" in check(495, "rlr")

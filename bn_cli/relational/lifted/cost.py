@@ -17,7 +17,7 @@ def seconds(schedule: Schedule) -> float:
     for stage in schedule.stages:
         monomials, others = _size(stage.product, weights)
         if in_series:
-            total += stage.rows * (len(stage.steps) + monomials / 4 + 10 * others * comb(schedule.coefficients + 1, 2))
+            total += stage.rows * (len(stage.steps) + monomials / 4 + others * comb(schedule.coefficients + 1, 2))
         else:
             total += stage.rows * (8 * len(stage.steps) + 3 * monomials + 40 * others + (30 if stage.kept else 0))
     for function in weights.functions.values():

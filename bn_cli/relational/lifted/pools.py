@@ -23,6 +23,7 @@ from bn_cli.relational.lifted.groups import Cohort
 from bn_cli.relational.lifted.matchings import Demand
 from bn_cli.relational.lifted.weights import Matching, Total, Weights, is_number
 
+_FEW_RATIOS = 3
 _ONE, _HALF = Polynomial.of(1), Polynomial.of(Decimal("0.5"))
 
 
@@ -107,20 +108,32 @@ class _Pooling:
             moves = [(cell, head), *(move for move in heads.items() if move[0] != move[1])]
             return all(weights.is_idle(slope(change, *move)) for move in moves)
 
+        def is_uneven(block: Block, cell: str, head: str) -> bool:
+            """Whether the move depends on counts, and many cohorts weigh it differently. They cannot be convolved."""
+            own = {(choice.cohort, choice.cell): weight for choice, weight in energy.choices[block].items()}
+            both = (cohort for cohort in block.group.cohorts if (cohort, cell) in own and (cohort, head) in own)
+            ratios = {own[cohort, cell] - own[cohort, head] for cohort in both}
+            return len(ratios) > _FEW_RATIOS and not homes.keys().isdisjoint(slope(energy.product, cell, head).symbols)
+
+        def pool(block: Block, evenly: bool) -> list[str]:
+            choices = sorted(energy.choices[block], key=lambda choice: self._rank(choice.cohort.size), reverse=True)
+            cells, firsts = dict.fromkeys([*(choice.cell for choice in choices), *block.cells]), list[str]()
+            heads.update(zip(cells, cells, strict=True))
+            for cell in cells:
+                candidates = (head for head in firsts if not (evenly and is_uneven(block, cell, head)))
+                if only in (None, *block.group.size.symbols):
+                    heads[cell] = next((head for head in candidates if can_join(cell, head)), cell)
+                if heads[cell] == cell:
+                    firsts.append(cell)
+            return firsts
+
         heads: dict[str, str] = {}
         homes = {cell: block for block in self._blocks for cell in block.cells}
         for block in self._blocks:
-            choices = sorted(energy.choices[block], key=lambda choice: self._rank(choice.cohort.size), reverse=True)
-            for cell in dict.fromkeys([*(choice.cell for choice in choices), *block.cells]):
-                firsts = (
-                    head
-                    for head in block.cells
-                    if heads.get(head) == head and only in (None, *block.group.size.symbols)
-                )
-                heads[cell] = next((head for head in firsts if can_join(cell, head)), cell)
-            if block.group.size.symbols and (
-                parting := self._find_parting([one for one in block.cells if heads[one] == one])
-            ):
+            firsts = pool(block, evenly=False)
+            if len(firsts) > 1 and len(block.group.cohorts) > _FEW_RATIOS:  # a single pool needs no convolution
+                firsts = pool(block, evenly=True)
+            if block.group.size.symbols and (parting := self._find_parting(firsts)):
                 self._partings[block] = parting
         return heads
 

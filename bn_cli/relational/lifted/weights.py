@@ -4,7 +4,7 @@ A weight is a number, a series in the tracked counts, or a function of the count
 not to be zero, so only their exponents may be negative. The other symbols of a monomial are counts and sizes.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -137,11 +137,13 @@ class Weights:
         """The product without the numbers that cancel, of those whose exponents have this denominator."""
         powers: dict[Monomial, list[tuple[Any, Decimal]]] = {}
         for monomial, times in product.where(is_number).terms.items():
-            powers.setdefault(monomial[1:], []).append((self.numbers[monomial[0]], times * denominator))
-        idle = {counts for counts, factors in powers.items() if len(factors) > 1 and self._cancel(factors)}
+            powers.setdefault(monomial[1:], []).append((self.numbers[monomial[0]], times))
+        idle = {counts for counts, factors in powers.items() if len(factors) > 1 and self._cancel(factors, denominator)}
         return product.where(lambda monomial: not (is_number(monomial) and monomial[1:] in idle)) if idle else product
 
-    def _cancel(self, factors: Iterable[tuple[Any, Decimal]]) -> bool:
+    def _cancel(self, factors: Sequence[tuple[Any, Decimal]], denominator: int) -> bool:
+        if not any(number.signed for number, _ in factors):  # an even power would hide a sign
+            factors = [(number, times * denominator) for number, times in factors]
         sides: tuple[list[Any], list[Any]] = [], []
         for number, times in factors:
             if round(times * DENOMINATOR) % DENOMINATOR:
