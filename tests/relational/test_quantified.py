@@ -98,3 +98,9 @@ def test_weights_of_opposite_sign_do_not_pass_for_equal(monkeypatch):
     """In this model one tracked count depends on another, and their differences are a weight and its negative."""
     monkeypatch.setattr(planning, "_TRACKING", [True])
     assert "lifted" in check(495, "rlr")
+
+
+def test_under_rlr_a_hard_formula_without_a_predicate_changes_nothing():
+    text = "population P = 5\npredicate a(P)\npredicate q given a\n1: a(x)\n1: q\nhard: exists<=1 y: x != y"
+    best = bn_cli.mpe(written(text), options=Options(engine="lifted"))
+    assert best.log10_value == pytest.approx(-6 * np.log10(1 + np.exp(-1)))

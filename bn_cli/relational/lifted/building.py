@@ -148,7 +148,8 @@ def _energy(task: _Task, partition: EvidencePartition, atoms: Sequence[Atom], kn
                 raise NotLiftable(f"{defined.origin} has more than two logical variables at once")
             if task.tracks_all or variables > 1:
                 tracked.append(atom)
-    bounded = {*_bounded(task.model), *(atom.predicate for atom, state in known.items() if state < _last(atom))}
+    settled = (atom.predicate for atom, state in known.items() if not atom.arguments and state < _last(atom))
+    bounded = {*_bounded(task.model), *settled}
     parfactors = Parfactors(partition, atoms, Counters(tracked, sizes, task.maximises, bounded), known)
     if task.directed:
         for atom in (atom for own in parfactors.atoms.values() for atom in own):
@@ -163,7 +164,7 @@ def _energy(task: _Task, partition: EvidencePartition, atoms: Sequence[Atom], kn
 def _bounded(model: RelationalModel) -> Iterator[Predicate]:
     """The predicates whose last state a hard formula rules out for everyone."""
     for rule in model.rules:
-        if isinstance(rule, WeightedFormula) and rule.weight is None and len(rule.atoms) == 1:
+        if isinstance(rule, WeightedFormula) and rule.weight is None and rule.written and len(rule.atoms) == 1:
             (atom,) = rule.atoms
             if atom.arguments == rule.variables and rewrite(rule.formula, {}, {atom: _last(atom)}) is False:
                 yield atom.predicate
