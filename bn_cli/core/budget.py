@@ -84,7 +84,7 @@ class Budget:
     def out_of_time(self, done: float | None = None) -> OutOfTime:
         reached = f", in which {done:.0%} of the work was done" if done else ""
         limit = units.duration(self.time_limit)
-        return OutOfTime(f"no exact answer within the time limit of {limit}{reached}.\nTry a longer `time_limit`.")
+        return OutOfTime(f"no answer within the time limit of {limit}{reached}.\nTry a longer `time_limit`.")
 
     def free_bytes(self) -> int:
         """What is left for tables."""
