@@ -328,3 +328,16 @@ def test_different_evidence_on_everyone_at_one_end_of_a_relation(soft, other):
     weights = np.poly(-odds) * (1 + pulls) ** n
     found = bn_cli.bel(at(text, n), [f"{other}(V1)"], likelihoods=likelihoods, options=LIFTED)
     assert found.marginals[f"{other}(V1)"]["false"] == pytest.approx(weights @ (1 / (1 + pulls)) / weights.sum())
+
+
+@pytest.mark.parametrize("name", ["source", "term"])
+def test_a_population_is_not_taken_for_a_column_of_the_sum(name):
+    n = 6
+    model = written(
+        f"population {name} = {n} {{A}}\npredicate s({name})\npredicate q({name}) given s\n0.4: q(x) & !s(y)"
+    )
+    chances = [1 / (1 + math.exp(-0.4 * false)) for false in range(n + 1)]
+    found = bn_cli.bel(model, ["q(A)"], options=LIFTED)
+    mean = sum(comb(n, false) * chance for false, chance in enumerate(chances)) / 2**n
+    assert found.marginals["q(A)"]["true"] == pytest.approx(mean)
+    assert bn_cli.mpe(model, options=LIFTED).log10_value == pytest.approx(n * math.log10(chances[n] / 2))

@@ -33,7 +33,7 @@ _TABULATED = 2**12  # factorials
 _DECIMAL_CHUNK = 2**11  # rows
 _BYTES_PER_DECIMAL = 140
 _WORTH_CHECKING = 2**20  # bytes
-_TERM = "term"  # one more column
+_TERM = "log term"  # one more column; the blank keeps it apart from populations
 
 _to_decimals = np.frompyfunc(Decimal, 1, 1)
 

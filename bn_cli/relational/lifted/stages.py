@@ -19,7 +19,7 @@ from bn_cli.relational.model.logic import Integers
 Rows: TypeAlias = dict[str, Integers]  # by slot or column; all of one length
 Limits: TypeAlias = Sequence[tuple[int, int]]  # the least and the most of each count; a further one is a histogram's
 
-SOURCE = "source"  # the column of the rows of the stage before
+SOURCE = "source row"  # the column of the rows of the stage before; the blank keeps it apart from populations
 CHUNK = 2**14  # rows; their arrays stay in the processor's cache
 
 _WORTH_MERGING = 512  # rows
