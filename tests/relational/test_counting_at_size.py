@@ -341,3 +341,11 @@ def test_a_population_is_not_taken_for_a_column_of_the_sum(name):
     mean = sum(comb(n, false) * chance for false, chance in enumerate(chances)) / 2**n
     assert found.marginals["q(A)"]["true"] == pytest.approx(mean)
     assert bn_cli.mpe(model, options=LIFTED).log10_value == pytest.approx(n * math.log10(chances[n] / 2))
+
+
+def test_a_few_hundred_terms_keep_their_digits_beside_huge_factorials():
+    n, bound = 10**10, {"count(s)": "<=300"}  # about fifty are expected, so it changes nothing
+    model = at("population V\npredicate q\npredicate s(V)\n-19.1: s(x)\n0.01: q & s(x)", n)
+    log_odds = n * (math.log1p(math.exp(-19.09)) - math.log1p(math.exp(-19.1)))
+    assert bn_cli.sweep(model, ["q"], bound).rows[0].log_odds == pytest.approx(log_odds, abs=1e-10)
+    assert bn_cli.pr(model, bound).log10_pr == pytest.approx(0, abs=1e-10)

@@ -25,6 +25,7 @@ from bn_cli.relational.lifted.weights import Softmax, Total, Weights
 from bn_cli.relational.model.logic import Integers
 
 _SHARP = 2.0**20  # doubles hold log weights up to this to about 1e-10
+_SHARP_ON_AVERAGE = 2.0**23  # times the root of the number of terms, to about 1e-9
 _FEW = 64  # terms, for which decimals cost little
 _HANDFUL = 8  # rows, which are always worked out in decimals
 _MAX_KEPT = 16  # chunks, before those that have been overtaken are dropped
@@ -142,7 +143,8 @@ class _Merging:
         magnitude = _magnitude(stage.product, decimals.weights, stage.most) - self._before.min()
         self._is_blurred = magnitude + factorials > _SHARP or stage.rows <= _HANDFUL
         # The rounding of many factorials averages out, and of log weights no larger than they are.
-        self._averages_out = magnitude <= max(_SHARP, 4 * factorials) and stage.size == 1
+        averages_out = magnitude <= max(_SHARP, 4 * factorials) and stage.size == 1
+        self._too_few = max(_FEW, (factorials / _SHARP_ON_AVERAGE) ** 2) if averages_out else inf  # terms, for that
         self._margin = (0 if maximises else _MARGIN) + self._is_blurred * magnitude * 1e-14
         # This far below a histogram's peak, doubles give the log-odds to nine digits.
         self._depth = self._margin + magnitude / _SHARP if is_last else inf
@@ -189,7 +191,7 @@ class _Merging:
             return codes, logs, {}
         rows = self._contenders()
         places, terms = codes.searchsorted(self._stage.codes(rows)), rows[_TERM]
-        if self._is_blurred and (len(places) <= _FEW or not self._averages_out):
+        if self._is_blurred and len(places) <= self._too_few:
             self._require((len(places) + 3 * len(codes)) * _BYTES_PER_DECIMAL)
             terms = np.concatenate([*self._in_decimals(rows)])
             logs = _to_decimals(logs)
