@@ -67,15 +67,15 @@ def test_every_round_encloses_the_truth_and_the_last_meets_it(monkeypatch):
     assert open_gaps > 40
 
 
-def test_there_is_a_lower_bound_where_draws_meet_only_zeros(small_buckets):
+def test_there_is_a_lower_bound_where_draws_meet_only_zeros(small_buckets, backend):
     rng = np.random.default_rng(8)
     hidden = rng.integers(3, size=40)
-    pairs = [pair for pair in rng.integers(40, size=(260, 2)).tolist() if hidden[pair[0]] != hidden[pair[1]]]
+    pairs = [pair for pair in rng.integers(40, size=(400, 2)).tolist() if hidden[pair[0]] != hidden[pair[1]]]
     colouring = network_of([3] * 40, [Factor(tuple(pair), 1 - np.eye(3)) for pair in pairs])
     part = subproblem(colouring).part
     buckets = MiniBucketPass(part, Partition(part.task, range(40), 9), None, Budget())
     assert draw(buckets, 50, rng).estimate(0).log10_value == -math.inf
-    assert pr(colouring, {}, Options(approximate=True, max_width=1)).log10_lower > -1e-6
+    assert pr(colouring, {}, Options(approximate=True, max_width=1, backend=backend)).log10_lower > -1e-6
 
 
 def test_the_first_upper_bound_comes_with_a_useful_lower_one(small_buckets, monkeypatch):
