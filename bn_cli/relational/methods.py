@@ -19,7 +19,7 @@ from bn_cli.engines.table import LIFTED
 from bn_cli.errors import ImpossibleEvidence, InputError, OutOfReach
 from bn_cli.relational.algebra.precise import LOG_ZERO, ZERO, precisely
 from bn_cli.relational.ground.needs import Needs
-from bn_cli.relational.lifted.planning import Plan, partition_function
+from bn_cli.relational.lifted.planning import Plan, check_magnitude, partition_function
 from bn_cli.relational.lifted.relevance import relevant
 from bn_cli.relational.lifted.tables import NeedsFlint, NotLiftable
 from bn_cli.relational.mean_field import MeanField
@@ -96,13 +96,15 @@ def count_or_ground(
         return grounded(replace(options, approximate=False), budget.child(seconds))
 
     try:
-        pending = planners()
-        if not options.engine and _grounding_beats_planning(instance, asked, len(pending)):
-            with suppress(OutOfReach):
-                return grounded_within(_QUICK_SECONDS)
-        plans = []
-        for planner in pending:
+        pending, plans, started, may_ground = planners(), [], budget.clock(), not options.engine
+        for done, planner in enumerate(pending):
             budget.poll("Counting")
+            planning_left = (budget.clock() - started) / done * (len(pending) - done) if done else 0
+            if may_ground and (most := _worth_grounding(instance, len(pending), planning_left)):
+                may_ground = False
+                if is_small(instance, asked, most):
+                    with suppress(OutOfReach):
+                        return grounded_within(_QUICK_SECONDS)
             plans.append(planner())
         seconds = sum(plan.seconds for plan in plans)
         is_hopeless = seconds > max(budget.seconds_left(), _QUICK_SECONDS)
@@ -132,12 +134,12 @@ def count_or_ground(
         raise type(error)(f"{error}\nIt has to be grounded, because {reason}.") from None
 
 
-def _grounding_beats_planning(instance: Instance, asked: Sequence[Atom] | None, sums: int) -> bool:
-    """Planning takes time for each sum, and several times as long for each quantifier."""
-    if sums > _MANY_SUMS:
-        return is_small(instance, asked)
+def _worth_grounding(instance: Instance, sums: int, planning_seconds: float) -> int:
+    """The largest grounding that beats planning, which takes time for each sum and far more for each quantifier."""
+    if sums > _MANY_SUMS or planning_seconds > _QUICK_SECONDS:
+        return _SMALL_GROUNDING
     quantifiers = sum(len(rule.quantified) for rule in instance.model.rules)
-    return quantifiers > _MANY_QUANTIFIERS and is_small(instance, asked, _TINY_GROUNDING)
+    return _TINY_GROUNDING if quantifiers > _MANY_QUANTIFIERS else 0
 
 
 def is_small(instance: Instance, asked: Sequence[Atom] | None, most: int = _SMALL_GROUNDING) -> bool:
@@ -149,6 +151,7 @@ def weight_plan(
 ) -> Plan[list[Decimal]]:
     """A plan for log Z under the evidence. What cannot bear on a `focus` may be left out of Z."""
     instance = relevant(instance, focus)
+    check_magnitude(instance)
     try:
         return partition_function(instance, histogram)
     except NotLiftable:

@@ -349,3 +349,18 @@ def test_a_few_hundred_terms_keep_their_digits_beside_huge_factorials():
     log_odds = n * (math.log1p(math.exp(-19.09)) - math.log1p(math.exp(-19.1)))
     assert bn_cli.sweep(model, ["q"], bound).rows[0].log_odds == pytest.approx(log_odds, abs=1e-10)
     assert bn_cli.pr(model, bound).log10_pr == pytest.approx(0, abs=1e-10)
+
+
+@pytest.mark.parametrize("semantics", ["mln", "rlr", "mean-field"])
+def test_a_tiny_scaled_weight_counts_in_full_over_its_many_instances(semantics):
+    model = at(f"population V\npredicate q\n1{' / size(V)' * 5}: q for a, b, c, d, e", 10**10)
+    assert bn_cli.sweep(model, ["q"], semantics=[semantics]).rows[0].log_odds == pytest.approx(1)
+
+
+def test_a_weight_that_sixty_digits_would_lose_is_not_dropped():
+    text = "population V\npredicate q\npredicate r\n1: q for a, b, c, d, e, f, g\n0.3: q & r"
+    assert bn_cli.sweep(at(text, 10**6), ["r"], options=LIFTED).rows[0].log_odds == pytest.approx(0.3, abs=1e-12)
+    assert bn_cli.sweep(at(text, 10**10), ["q"]).rows[0].log_odds == pytest.approx(1e70)
+    for ask in (bn_cli.bel, bn_cli.mpe):
+        with pytest.raises(OutOfReach, match="rounding"):
+            ask(at(text, 10**10))

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bn_cli.relational.algebra.precise import LOG_ZERO, NEGLIGIBLE, ONE, ZERO
+from bn_cli.relational.algebra.precise import LOG_ZERO, ONE, ZERO, net
 
 Monomial: TypeAlias = tuple[str, ...]  # sorted, a symbol as often as its power
 Values: TypeAlias = Mapping[str, Any]  # numbers or arrays, of the kind that the coefficients are turned into
@@ -25,8 +25,8 @@ class Polynomial:
     def __init__(self, terms: Iterable[tuple[Monomial, Decimal]] = ()) -> None:
         totals: dict[Monomial, Decimal] = {}
         for monomial, coefficient in terms:
-            totals[monomial] = totals[monomial] + coefficient if monomial in totals else coefficient
-        self.terms = {monomial: total for monomial, total in totals.items() if abs(total) > NEGLIGIBLE}
+            totals[monomial] = net(totals[monomial], coefficient) if monomial in totals else coefficient
+        self.terms = {monomial: total for monomial, total in totals.items() if total}
 
     @staticmethod
     @lru_cache(maxsize=1024)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 Decimals: TypeAlias = NDArray[np.object_]
 
 ZERO, ONE, LOG_ZERO = Decimal(0), Decimal(1), Decimal("-Infinity")  # LOG_ZERO is the log of zero
-NEGLIGIBLE = Decimal("1e-45")  # what rounding leaves of terms that cancel
+MAX_LOG_WEIGHT = 1e48  # of a world; the difference of two such keeps ten decimals
 
+_NEGLIGIBLE = Decimal("1e-45")  # what rounding leaves of terms that cancel
 _CONTEXT = decimal.Context(prec=60, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 _BELOW_THE_LAST_DIGIT = -140
 _HALF_LOG_TWO_PI = Decimal("0.918938533204672741780329736405617639861397473637783412817")
@@ -35,6 +36,12 @@ def precisely(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _
 def as_written(number: float) -> Decimal:
     """0.1 as one tenth, so that weights which cancel on paper cancel here."""
     return Decimal(repr(float(number)))
+
+
+def net(one: Decimal, other: Decimal) -> Decimal:
+    """The sum, or zero where they cancel. A weight that is tiny by itself stays, as it may have many instances."""
+    total = one + other
+    return ZERO if abs(total) <= _NEGLIGIBLE * min(abs(other), ONE) else total
 
 
 @lru_cache(maxsize=2**14)

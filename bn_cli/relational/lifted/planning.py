@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import partial
 from importlib.util import find_spec
+from math import prod
 from operator import add
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from bn_cli.core.budget import Budget
 from bn_cli.errors import ImpossibleEvidence
-from bn_cli.relational.algebra.precise import LOG_ZERO, log_add, precisely
+from bn_cli.relational.algebra.precise import LOG_ZERO, MAX_LOG_WEIGHT, log_add, precisely
 from bn_cli.relational.lifted import cost
 from bn_cli.relational.lifted.building import schedules
 from bn_cli.relational.lifted.logarithms import log_sums
@@ -29,6 +30,16 @@ class Plan(NamedTuple, Generic[_Value]):
     seconds: float  # a forecast
     terms: int
     run: Callable[[Budget], _Value]
+
+
+def check_magnitude(instance: Instance) -> None:
+    """Raises NotLiftable if log Z may leave no digits for the differences that an answer is made of."""
+    total = float(sum(map(instance.volume, instance.model.predicates.values())))
+    for rule in instance.model.rules:
+        heaviest = max(abs(float(one)) for one in rule.log_weights if one > LOG_ZERO)
+        total += heaviest * prod(instance.sizes[variable.population] for variable in rule.variables)
+    if total > MAX_LOG_WEIGHT:
+        raise NotLiftable(f"its atoms and weighted instances add up to more than {MAX_LOG_WEIGHT:g}")
 
 
 def partition_function(instance: Instance, histogram: CountVariable | None = None) -> Plan[list[Decimal]]:

@@ -16,7 +16,7 @@ from bn_cli.errors import ImpossibleEvidence
 from bn_cli.relational.algebra.precise import LOG_ZERO, ZERO, precisely
 from bn_cli.relational.ground.scale import OPTIMUM_TOLERANCE
 from bn_cli.relational.lifted.decomposition import decomposed
-from bn_cli.relational.lifted.planning import Plan, best_world
+from bn_cli.relational.lifted.planning import Plan, best_world, check_magnitude
 from bn_cli.relational.lifted.tables import NotLiftable
 from bn_cli.relational.methods import Planner, check_sums, count_or_ground, given_planner
 from bn_cli.relational.model.instance import Instance
@@ -46,6 +46,7 @@ def _lifted(asking: Asking, ranked: Sequence[Hypothesis], log10_pr: float | None
 
 def _world_plan(instance: Instance) -> Plan[tuple[Decimal, dict[Atom, int]]]:
     """A plan for the log weight of a most probable world, and its states. Raises NotLiftable."""
+    check_magnitude(instance)
     try:
         return best_world(instance)
     except NotLiftable:
