@@ -11,7 +11,7 @@ MAR = "MAR\n3 2 0.34375 0.65625 3 0.5625 0.239583 0.197917 2 0 1\n"
 
 
 def test_the_calling_convention_of_2014(bn, write, monkeypatch):
-    monkeypatch.setenv("INF_TIME", "20")
+    monkeypatch.setenv("INF_TIME", "3600")  # processor time, of which the earlier tests have used some
     Path("in").mkdir()
     files = write("in/m.uai", UAI), write("in/e", "1\n1 2 1"), write("in/q", "1 0")
     for task, expected in {"MAP": "MAP\n3 1 0 1\n", "MMAP": "MMAP\n1 0 1\n"}.items():
