@@ -36,6 +36,7 @@ MAX_SUMS = 2**12  # for one joint distribution
 
 _INSTANT = 0.01  # seconds
 _QUICK_SECONDS = 3.0  # counting that takes no longer is not worth avoiding
+_SLOW_PLANNING = 1.0  # seconds
 _SMALL_GROUNDING = 20_000  # instances
 _TINY_GROUNDING = 1000
 _GROUNDING_SHARE = 0.25  # of the time that slow counting would take, for a try at grounding
@@ -97,10 +98,9 @@ def count_or_ground(
 
     try:
         pending, plans, started, may_ground = planners(), [], budget.clock(), not options.engine
-        for done, planner in enumerate(pending):
+        for planner in pending:
             budget.poll("Counting")
-            planning_left = (budget.clock() - started) / done * (len(pending) - done) if done else 0
-            if may_ground and (most := _worth_grounding(instance, len(pending), planning_left)):
+            if may_ground and (most := _worth_grounding(instance, len(pending), budget.clock() - started)):
                 may_ground = False
                 if is_small(instance, asked, most):
                     with suppress(OutOfReach):
@@ -134,9 +134,9 @@ def count_or_ground(
         raise type(error)(f"{error}\nIt has to be grounded, because {reason}.") from None
 
 
-def _worth_grounding(instance: Instance, sums: int, planning_seconds: float) -> int:
+def _worth_grounding(instance: Instance, sums: int, seconds_spent: float) -> int:
     """The largest grounding that beats planning, which takes time for each sum and far more for each quantifier."""
-    if sums > _MANY_SUMS or planning_seconds > _QUICK_SECONDS:
+    if sums > _MANY_SUMS or seconds_spent > _SLOW_PLANNING:
         return _SMALL_GROUNDING
     quantifiers = sum(len(rule.quantified) for rule in instance.model.rules)
     return _TINY_GROUNDING if quantifiers > _MANY_QUANTIFIERS else 0

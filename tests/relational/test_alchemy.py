@@ -40,7 +40,8 @@ def test_it_means_what_the_same_wf_file_does() -> None:
         hard: Partners(a, b) -> a != b
         1: Plays(Kim) <-> Plays(Ida)
     """)
-    assert bn_cli.bel(read(CLUB)).marginals == bn_cli.bel(same).marginals
+    expected = bn_cli.bel(same).marginals
+    assert bn_cli.bel(read(CLUB)).marginals == {atom: pytest.approx(one, abs=1e-12) for atom, one in expected.items()}
 
 
 def test_ranges_sized_types_and_quoted_names() -> None:

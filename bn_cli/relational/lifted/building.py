@@ -1,9 +1,10 @@
 """From an instance to its sums over counts. Sizes are symbols in those, so they are cached for other sizes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
 
+from bn_cli.core.budget import Budget
 from bn_cli.relational.algebra.precise import precisely
 from bn_cli.relational.lifted.counters import Counters
 from bn_cli.relational.lifted.directed import Inseparable, add_distribution, with_ancestors
@@ -24,7 +25,8 @@ _WORTH_PINNING = 3  # individuals; then only their own ancestors are needed, not
 _MAX_ENERGIES = 256
 
 
-class _Task(NamedTuple):
+@dataclass(frozen=True)
+class _Task:
     model: RelationalModel  # in normal form
     constants: tuple[Term, ...]
     directed: bool
@@ -33,6 +35,7 @@ class _Task(NamedTuple):
     sizes: tuple[tuple[str, int], ...]  # capped at the largest threshold, unless the exact size matters
     maximises: bool
     tracks_all: bool  # also the counts over one-place atoms that quantifiers about the whole world need
+    budget: Budget = field(compare=False)
 
 
 def schedules(
@@ -66,6 +69,7 @@ def schedules(
         sizes,
         maximises,
         tracks_all,
+        instance.budget.quiet(),
     )
     largest_first = tuple(sorted(instance.sizes, key=lambda name: -instance.sizes[name]))
     if isinstance(found := _sums(task, largest_first, growing), str):
@@ -107,7 +111,7 @@ def _sums(task: _Task, populations: Sequence[str], growing: str | None) -> list[
         while True:
             partition = EvidencePartition(task.model.populations, task.findings, pinned)
             try:
-                return [pooled(energy, populations, growing) for energy in _energies(task, partition)]
+                return [pooled(energy, populations, growing, task.budget) for energy in _energies(task, partition)]
             except Inseparable as error:
                 if not (more := partition.singles or [*{*_observed_below(task, error.predicate)}.difference(pinned)]):
                     raise
@@ -158,7 +162,7 @@ def _energy(task: _Task, partition: EvidencePartition, atoms: Sequence[Atom], kn
     else:
         for rule in task.model.rules:
             parfactors.add_undirected(rule, Counts(task.model), sizes)
-    return Energy(parfactors, [parfactors.count(Count.of(*one)) for one in task.counted])
+    return Energy(parfactors, [parfactors.count(Count.of(*one)) for one in task.counted], task.budget)
 
 
 def _bounded(model: RelationalModel) -> Iterator[Predicate]:
