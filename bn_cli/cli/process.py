@@ -7,16 +7,27 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
+from threading import Timer
 from types import FrameType
 
 from bn_cli.cli.main import bn
 from bn_cli.cli.messages import say
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_RETRY_SECONDS = 0.02
 
 
-def _end(number: int, _: FrameType | None) -> None:
+def _is_importing(frame: FrameType | None) -> bool:
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _end(number: int, frame: FrameType | None) -> None:
     """Unwinds, so that partial files and child processes go too. A second signal may not cut that short."""
+    if _is_importing(frame):  # which may swallow the exception, or turn it into another
+        Timer(_RETRY_SECONDS, os.kill, (os.getpid(), number)).start()
+        return
     for other in _ENDING:
         signal.signal(other, signal.SIG_IGN)
     raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from itertools import combinations
 from pathlib import Path
@@ -50,6 +51,17 @@ def test_ctrl_c_leaves_no_traceback_and_no_child(hard, name):
         process.send_signal(signal.SIGINT)
         assert not process.communicate(timeout=20)[1] and process.returncode == 130
     assert not any(child.is_running() for child in children)
+
+
+def test_ctrl_c_is_not_lost_in_an_import_that_catches_everything(write):
+    write("greedy.py", "import signal\ntry:\n    signal.raise_signal(signal.SIGINT)\nexcept BaseException:\n    pass\n")
+    script = (
+        "import time, bn_cli.__main__, bn_cli.cli.process\n"
+        "bn_cli.cli.process.bn = lambda **_: (__import__('greedy'), time.sleep(20))\n"
+        "bn_cli.__main__.run()"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert (ended.returncode, ended.stderr) == (130, b"")
 
 
 def test_ctrl_c_while_a_child_starts_still_ends_it(monkeypatch):
