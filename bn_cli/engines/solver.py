@@ -53,9 +53,10 @@ def _method(problem: Problem, budget: Budget) -> Method:
         return plain
     from bn_cli.engines.rewritten import rebuilt, smaller
 
-    if (gated := rebuilt(problem, _method, budget)) and is_tangled and gated.is_quicker_than_ordering:
-        return gated
-    rival = smaller(problem, _method, budget) or (_if_batchable(problem, budget) if is_tangled else plain)
+    if (gated := rebuilt(problem, _method, budget)) and gated.is_quicker_than_ordering:
+        rival = plain
+    else:
+        rival = smaller(problem, _method, budget) or (_if_batchable(problem, budget) if is_tangled else plain)
     if not (rivals := [one for one in (rival, gated) if one]):
         raise Unbatchable
     return min(rivals, key=lambda one: one.predicted_seconds)

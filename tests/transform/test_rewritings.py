@@ -244,7 +244,8 @@ def test_counts_keep_to_the_memory_limit(monkeypatch):
         pr(network, {}, DEFAULTS)
 
 
-def test_a_diagnosis_against_the_sum_over_subsets_of_the_findings():
+def test_a_diagnosis_against_the_sum_over_subsets_of_the_findings(monkeypatch):
+    monkeypatch.setattr(rewritten, "smaller", lambda *_: pytest.fail("quick gates need no other rewriting"))
     rng, causes, findings = np.random.default_rng(6), 60, 7
     priors, strengths = rng.uniform(0.01, 0.1, causes), rng.uniform(0.2, 0.9, (findings, causes))
     factors = [Factor((v,), np.array([prior, 1 - prior])) for v, prior in enumerate(priors)]
