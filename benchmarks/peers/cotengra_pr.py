@@ -10,7 +10,7 @@ import numpy as np
 from shared import limit_memory, read_evidence
 
 if __name__ == "__main__":
-    limit_memory(gib=5)  # on a wide model it fills whatever it is given, in seconds
+    limit_memory()
     evidence = read_evidence(sys.argv[2])
     words = iter(Path(sys.argv[1]).read_text().split()[1:])
     sizes = [int(next(words)) for _ in range(int(next(words)))]

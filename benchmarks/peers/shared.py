@@ -4,9 +4,9 @@ import resource
 from pathlib import Path
 
 
-def limit_memory(gib: int = 12) -> None:
+def limit_memory() -> None:
     """So that a peer which cannot finish does not take the machine with it."""
-    resource.setrlimit(resource.RLIMIT_AS, (gib * 2**30, gib * 2**30))
+    resource.setrlimit(resource.RLIMIT_AS, (5 * 2**30, 5 * 2**30))
 
 
 def read_evidence(path: str) -> dict[int, int]:
