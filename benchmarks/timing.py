@@ -55,11 +55,11 @@ def timed(command: Sequence[object], limit: float, runs: int = 5, keep_output: b
 def side_by_side(
     ours: Sequence[object], theirs: Sequence[object], limit: float, runs: int = 5
 ) -> tuple[Timing, Timing]:
-    """In turns, so that both meet the same load. A command that fails at first is not tried again."""
+    """In turns, so that both meet the same load. A command is given up once its median run must be a failure."""
     timings: tuple[list[Timing], list[Timing]] = [], []
     for _ in range(runs):
         for command, earlier in zip((ours, theirs), timings, strict=True):
-            if not earlier or earlier[0].answered:
+            if sum(not timing.answered for timing in earlier) <= runs // 2:
                 earlier.append(once(command, limit))
     return _median(timings[0]), _median(timings[1])
 
