@@ -111,7 +111,7 @@ def _sums(task: _Task, populations: Sequence[str], growing: str | None) -> list[
         while True:
             partition = EvidencePartition(task.model.populations, task.findings, pinned)
             try:
-                return [pooled(energy, populations, growing, task.budget) for energy in _energies(task, partition)]
+                return [pooled(energy, populations, growing) for energy in _energies(task, partition)]
             except Inseparable as error:
                 if not (more := partition.singles or [*{*_observed_below(task, error.predicate)}.difference(pinned)]):
                     raise

@@ -57,7 +57,7 @@ class Energy:
     """`product` is in the counts of the cells, as are the `counts`. Each individual adds the product of its choice."""
 
     def __init__(self, parfactors: Parfactors, counts: Sequence[Polynomial], budget: Budget) -> None:
-        self._budget = budget
+        self.budget = budget
         self.parfactors, self._partition, self._counters = parfactors, parfactors.partition, parfactors.counters
         self._weights, self._factors = parfactors.weights, cache(parfactors.counters.factors)
         self._side = cache(self._find_side)
@@ -184,7 +184,7 @@ class Energy:
                     raise DependsOn(worldly[0])
                 first, second = (self._homes[self._partition.group(one)].cells for one in scope)
                 for pair in product(first, second):
-                    self._budget.poll("Planning")
+                    self.budget.poll("Planning")
                     states = {scope[:1]: first[pair[0]], scope[1:]: second[pair[1]]}
                     own = {
                         atom: states[scope_of(atom.arguments)][self._partition.canonical(atom)] for atom in table.atoms
@@ -200,7 +200,7 @@ class Energy:
         for cohort in group.cohorts:
             tables = [table for table in self._private[cohort] if self._home(table, cohort) is block]
             for cell in self._possible[cohort, block]:
-                self._budget.poll("Planning")
+                self.budget.poll("Planning")
                 own = [table.given(block.cells[cell]) for table in tables]
                 weight = Polynomial.sum(self._census.total((), table, self._of_common) for table in own)
                 side = sides[cell] + self._sides([_Summed(group.scope, one) for one in own if is_local(one)], group, {})

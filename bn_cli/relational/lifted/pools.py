@@ -15,7 +15,6 @@ from itertools import combinations
 from operator import add, and_
 from typing import NamedTuple
 
-from bn_cli.core.budget import Budget
 from bn_cli.relational.algebra.components import connected
 from bn_cli.relational.algebra.polynomial import BROKEN, Polynomial
 from bn_cli.relational.lifted.cells import Block
@@ -66,20 +65,20 @@ class _Parting(NamedTuple):
     across: Polynomial
 
 
-def pooled(energy: Energy, populations: Sequence[str], only: str | None, budget: Budget) -> Sum:
+def pooled(energy: Energy, populations: Sequence[str], only: str | None) -> Sum:
     """Pooling one block can stop that of another, so the populations come largest first. Or `only` one is pooled."""
-    return _Pooling(energy, populations, only, budget).sum()
+    return _Pooling(energy, populations, only).sum()
 
 
 class _Pooling:
-    def __init__(self, energy: Energy, populations: Sequence[str], only: str | None, budget: Budget) -> None:
+    def __init__(self, energy: Energy, populations: Sequence[str], only: str | None) -> None:
         def rank(size: Polynomial) -> tuple[int, Decimal]:
             return max((-populations.index(name) for name in size.symbols), default=-len(populations)), size.constant
 
         self._energy, self._rank = energy, rank
         self._blocks = sorted(energy.blocks, key=lambda block: rank(block.group.size), reverse=True)
         self._partings: dict[Block, _Parting] = {}
-        self._heads = self._pool(only, budget)  # the first cell of its pool, for every cell
+        self._heads = self._pool(only)  # the first cell of its pool, for every cell
         self._emptied = {cell: Polynomial() for cell, head in self._heads.items() if cell != head}
         self._weights = energy.weights.substituted(self._emptied)
         self._product = energy.product.substituted(self._emptied)
@@ -91,7 +90,7 @@ class _Pooling:
         # Weights with negative powers that only the product's terms about these blocks make up for.
         self._borrowing: dict[Polynomial, list[Block]] = {}
 
-    def _pool(self, only: str | None, budget: Budget) -> dict[str, str]:
+    def _pool(self, only: str | None) -> dict[str, str]:
         energy, weights = self._energy, self._energy.weights
         own = (weight for choices in energy.choices.values() for weight in choices.values())
         watched = {*energy.counts, *own, *(each for function in weights.functions.values() for each in function.inputs)}
@@ -121,7 +120,7 @@ class _Pooling:
             cells, firsts = dict.fromkeys([*(choice.cell for choice in choices), *block.cells]), list[str]()
             heads.update(zip(cells, cells, strict=True))
             for cell in cells:
-                budget.poll("Planning")
+                energy.budget.poll("Planning")
                 candidates = (head for head in firsts if not (evenly and is_uneven(block, cell, head)))
                 if only in (None, *block.group.size.symbols):
                     heads[cell] = next((head for head in candidates if can_join(cell, head)), cell)
